@@ -1,0 +1,183 @@
+//! The box's first process. It builds the box, starts the command, and stays as its init.
+
+use super::protocol::{During, Event, Fault, Order, Recipient, Stage, label};
+use super::terminal::{Terminal, TerminalSetup};
+use super::{confine, root, seccomp};
+use crate::failure::status;
+use crate::plan::{HOSTNAME, Sandbox};
+use crate::policy::value::NetworkMode;
+use crate::sys::netlink::Routing;
+use crate::sys::{channel, process};
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::{prctl, signal};
+use nix::unistd::{self, Pid};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{WaitOptions, wait};
+use std::convert::Infallible;
+use std::ffi::{CString, OsStr};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::{fs, io};
+
+type Supervisor = channel::Channel<Event, Order>;
+
+/// As a target for `kill`: every process in the box but this one.
+const EVERYONE: Pid = Pid::from_raw(-1);
+
+pub fn run(sandbox: &Sandbox, terminal: Option<&TerminalSetup>, supervisor: &Supervisor) -> u8 {
+    let outcome = start(sandbox, terminal, supervisor).and_then(|(command, terminal)| {
+        serve(command, terminal.as_ref(), supervisor).during(Stage::Supervise)
+    });
+    let _ = signal::kill(EVERYONE, Signal::SIGKILL);
+    while wait(WaitOptions::empty()).is_ok() {}
+    let _ = supervisor.send(&outcome.map_or_else(Event::Failed, Event::Exited));
+    0
+}
+
+fn start(
+    sandbox: &Sandbox,
+    terminal: Option<&TerminalSetup>,
+    supervisor: &Supervisor,
+) -> Result<(Pid, Option<Terminal>), Fault> {
+    // The box must not outlive the supervisor. Had that died before this call, the channel
+    // reads as closed below, since we drop our copy of its other end here.
+    prctl::set_pdeathsig(Signal::SIGKILL).during(Stage::Supervise)?;
+    process::close_inherited(supervisor.as_fd().as_raw_fd()).during(Stage::Supervise)?;
+
+    // In a session of its own, `kill 0` and the terminal's signals reach nothing outside.
+    unistd::setsid().during(Stage::Supervise)?;
+    enter_namespaces(sandbox).during(Stage::Namespaces)?;
+    let filter = seccomp::compile(sandbox).during(Stage::Seccomp)?;
+
+    // The supervisor has been preparing the home meanwhile.
+    let Some((Order::Build, _)) = supervisor.receive().during(Stage::Supervise)? else {
+        return Err(Fault::new(Stage::Supervise, io::ErrorKind::BrokenPipe.into()));
+    };
+    root::build_and_enter(sandbox)?;
+    unistd::chdir(&sandbox.cwd).during(Stage::Enter(label(&sandbox.cwd)))?;
+
+    // The terminal comes from the box's own /dev/pts, and the host's is closed.
+    let terminal = terminal.map(|setup| {
+        let (terminal, master) = Terminal::open(setup)?;
+        supervisor.send_with(&Event::Terminal, &[master.as_fd()]).map(|()| terminal)
+    });
+    let terminal = terminal.transpose().during(Stage::Terminal)?;
+
+    // Nothing below needs a privilege, and init lives under the same filter as the command.
+    confine::drop_privileges().during(Stage::Privileges)?;
+    seccomp::install(&filter).during(Stage::Seccomp)?;
+
+    SigSet::from(Signal::SIGCHLD).thread_set_mask().during(Stage::Supervise)?;
+    let command = process::fork(|| {
+        let Err(fault) = become_command(sandbox, terminal.as_ref());
+        let _ = supervisor.send(&Event::Failed(fault));
+        status::REFUSED
+    });
+    Ok((command.during(Stage::Supervise)?, terminal))
+}
+
+fn enter_namespaces(sandbox: &Sandbox) -> io::Result<()> {
+    let (inside, outside) = (sandbox.inside, sandbox.outside);
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("{} {} 1", inside.uid, outside.uid))?;
+    fs::write("/proc/self/gid_map", format!("{} {} 1", inside.gid, outside.gid))?;
+    unshare(CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWCGROUP)?;
+    unistd::sethostname(HOSTNAME)?;
+    if sandbox.network != NetworkMode::Host {
+        unshare(CloneFlags::CLONE_NEWNET)?;
+        Routing::open()?.raise_loopback()?;
+    }
+    Ok(unshare(CloneFlags::CLONE_NEWNS)?)
+}
+
+fn become_command(sandbox: &Sandbox, terminal: Option<&Terminal>) -> Result<Infallible, Fault> {
+    unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0)).during(Stage::Supervise)?;
+    if let Some(terminal) = terminal.filter(|terminal| terminal.starts_in_foreground) {
+        terminal.give_to(unistd::getpid()).during(Stage::Terminal)?;
+    }
+    // Init stays outside the Landlock domain, which puts it further out of the command's reach.
+    confine::landlock(sandbox).during(Stage::Landlock)?;
+
+    // Rust ignores SIGPIPE, and that would be inherited.
+    process::default_action(Signal::SIGPIPE).during(Stage::Supervise)?;
+    SigSet::empty().thread_set_mask().during(Stage::Supervise)?;
+    Err(Fault::new(Stage::Execute(label(&sandbox.argv[0])), execute(sandbox)))
+}
+
+/// Like `execvpe`, but with the box's PATH, and it never hands a file to a shell.
+fn execute(sandbox: &Sandbox) -> io::Error {
+    use nix::errno::Errno;
+    let c_string = |text: &OsStr| CString::new(text.as_bytes()).unwrap_or_default();
+    let argv: Vec<_> = sandbox.argv.iter().map(|arg| c_string(arg)).collect();
+    let assignments =
+        sandbox.environment.iter().map(|v| [v.name.as_ref(), &*v.value].join(OsStr::new("=")));
+    let environment: Vec<_> = assignments.map(|assignment| c_string(&assignment)).collect();
+
+    let mut cause = Errno::ENOENT;
+    for candidate in sandbox.candidates() {
+        match unistd::execve(&c_string(candidate.as_os_str()), &argv, &environment) {
+            Err(Errno::ENOENT | Errno::ENOTDIR) => {}
+            Err(Errno::EACCES) => cause = Errno::EACCES,
+            Err(other) => return other.into(),
+        }
+    }
+    cause.into()
+}
+
+/// Reaps orphans and carries out orders until the command ends. Gives its exit status.
+fn serve(command: Pid, terminal: Option<&Terminal>, supervisor: &Supervisor) -> io::Result<u8> {
+    // The command does this too. Whichever is first, its group exists before any order comes.
+    let _ = unistd::setpgid(command, command);
+    let children = SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_NONBLOCK)?;
+    loop {
+        let mut ready =
+            [PollFd::new(&children, PollFlags::IN), PollFd::new(supervisor, PollFlags::IN)];
+        rustix::io::retry_on_intr(|| poll(&mut ready, None))?;
+        let has_order = !ready[1].revents().is_empty();
+
+        while children.read_signal()?.is_some() {}
+        while let Some((pid, change)) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)? {
+            if pid.as_raw_pid() != command.as_raw() {
+                continue;
+            }
+            match (change.stopping_signal(), change.terminating_signal()) {
+                (Some(signal), _) => supervisor.send(&Event::Stopped(signal))?,
+                (_, Some(signal)) => return Ok(status::of_signal(signal)),
+                _ => return Ok(change.exit_status().unwrap_or_default() as u8),
+            }
+        }
+        if has_order {
+            let (order, _) = supervisor.receive()?.ok_or(io::ErrorKind::BrokenPipe)?;
+            obey(order, command, terminal, supervisor)?;
+        }
+    }
+}
+
+fn obey(
+    order: Order,
+    command: Pid,
+    terminal: Option<&Terminal>,
+    supervisor: &Supervisor,
+) -> io::Result<()> {
+    let job = unistd::getpgid(Some(command)).unwrap_or(command);
+    // A process may end at any moment, so a signal that finds nobody is no error.
+    let _ = match order {
+        Order::Signal(number, Recipient::Command) => {
+            signal::kill(command, Signal::try_from(number)?)
+        }
+        Order::Signal(number, Recipient::Job) => signal::killpg(job, Signal::try_from(number)?),
+        Order::Foreground => {
+            let _ = terminal.map(|terminal| terminal.give_to(job));
+            signal::killpg(job, Signal::SIGCONT)
+        }
+        Order::Suspend => {
+            let _ = signal::kill(EVERYONE, Signal::SIGSTOP);
+            return supervisor.send(&Event::Suspended);
+        }
+        Order::Resume => signal::kill(EVERYONE, Signal::SIGCONT),
+        Order::Build => Ok(()),
+    };
+    Ok(())
+}

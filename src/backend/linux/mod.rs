@@ -1,0 +1,69 @@
+//! A box made of namespaces, seccomp and Landlock. `init.rs` tells its start from top to bottom.
+
+mod confine;
+mod diagnose;
+mod init;
+mod protocol;
+mod root;
+mod seccomp;
+mod terminal;
+
+pub use protocol::{Event, Order, Recipient};
+pub use terminal::TerminalSetup;
+
+use crate::failure::Failure;
+use crate::plan::Sandbox;
+use crate::sys::{channel, process};
+use anyhow::{Context, Result};
+use nix::sched::CloneFlags;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::waitpid;
+use nix::unistd::Pid;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+/// The supervisor's handle on a box. Dropping it ends the box.
+pub struct Running {
+    init: Pid,
+    channel: channel::Channel<Order, Event>,
+}
+
+impl Running {
+    /// Makes the namespaces. The box touches no file until it gets [`Order::Build`].
+    pub fn create(sandbox: &Sandbox, terminal: Option<&TerminalSetup>) -> Result<Self> {
+        let (ours, theirs) = channel::pair().context("cannot make a socket pair")?;
+        let namespaces = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID;
+        let init = process::fork_into(namespaces, || init::run(sandbox, terminal, &theirs))
+            .map_err(|error| diagnose::no_namespaces(&error))?;
+        Ok(Self { init, channel: ours })
+    }
+
+    /// If the box is gone, the next event says so.
+    pub fn order(&self, order: Order) {
+        let _ = self.channel.send(&order);
+    }
+
+    /// Waits for the next event. One that reports a failure comes back as an error.
+    pub fn event(&self) -> Result<(Event, Vec<OwnedFd>)> {
+        match self.channel.receive().context("cannot hear from the box")? {
+            Some((Event::Failed(fault), _)) => Err(diagnose::explain(fault).into()),
+            Some(event) => Ok(event),
+            None => Err(Failure::new("the box's first process was killed")
+                .hint("if nobody killed it, the machine may have run out of memory")
+                .into()),
+        }
+    }
+}
+
+impl AsFd for Running {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.channel.as_fd()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // When init dies, the kernel kills everything else in its PID namespace first.
+        let _ = kill(self.init, Signal::SIGKILL);
+        let _ = waitpid(self.init, None);
+    }
+}

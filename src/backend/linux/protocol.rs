@@ -1,0 +1,81 @@
+//! What the supervisor and the box's init say to each other.
+
+use serde::{Deserialize, Serialize};
+use std::io;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// The host is ready: build the root and start the command.
+    Build,
+    Signal(i32, Recipient),
+    /// Give the terminal to the command, which has stopped to ask for it.
+    Foreground,
+    /// Stop every process.
+    Suspend,
+    Resume,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Recipient {
+    Command,
+    /// The command's process group, as when a terminal sends the signal.
+    Job,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Event {
+    /// Comes with the master side of the box's terminal.
+    Terminal,
+    /// The command was stopped by this signal.
+    Stopped(i32),
+    /// The answer to [`Order::Suspend`].
+    Suspended,
+    /// The command has ended with this status, and nothing else is left running.
+    Exited(u8),
+    Failed(Fault),
+}
+
+/// A system call's failure, with the step that it was part of.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Fault {
+    pub stage: Stage,
+    pub error: String,
+    pub errno: Option<i32>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Stage {
+    Namespaces,
+    /// Placing this path in the new root.
+    Mount(String),
+    Proc,
+    Root,
+    Terminal,
+    Privileges,
+    Seccomp,
+    Landlock,
+    Enter(String),
+    Execute(String),
+    Supervise,
+}
+
+pub trait During<T> {
+    fn during(self, stage: Stage) -> Result<T, Fault>;
+}
+
+impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
+    fn during(self, stage: Stage) -> Result<T, Fault> {
+        self.map_err(|error| Fault::new(stage, error.into()))
+    }
+}
+
+impl Fault {
+    pub fn new(stage: Stage, error: io::Error) -> Self {
+        Self { stage, error: error.to_string(), errno: error.raw_os_error() }
+    }
+}
+
+/// A path or a name for a [`Stage`], cut so that the message stays small.
+pub fn label(text: impl AsRef<std::ffi::OsStr>) -> String {
+    text.as_ref().to_string_lossy().chars().take(1000).collect()
+}

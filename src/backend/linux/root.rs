@@ -1,0 +1,168 @@
+//! Builds the new root and moves into it.
+//!
+//! Every path, on the host and in the box, is opened with links forbidden. So nothing that a box
+//! left in its home or project, or changes there right now, can steer a mount.
+
+use super::protocol::{During, Fault, Stage, label};
+use crate::plan::{Sandbox, Step};
+use crate::policy::view::{Access, Kind};
+use crate::sys::mount::{Attributes, Depth, Mount};
+use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::mount::{MountPropagationFlags, UnmountFlags, mount_change, unmount};
+use std::ffi::OsStr;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+const INERT: Attributes = Attributes::MOUNT_ATTR_NOSUID.union(Attributes::MOUNT_ATTR_NODEV);
+const READONLY: Attributes = Attributes::MOUNT_ATTR_RDONLY;
+const NO_EXEC: Attributes = Attributes::MOUNT_ATTR_NOEXEC;
+
+pub fn build_and_enter(sandbox: &Sandbox) -> Result<(), Fault> {
+    let (mut builder, root) = Builder::on_fresh_root().during(Stage::Root)?;
+    for step in &sandbox.steps {
+        builder.carry_out(step).map_err(|error| match step {
+            Step::Proc { .. } => Fault::new(Stage::Proc, error),
+            _ => Fault::new(Stage::Mount(label(step.at())), error),
+        })?;
+        if let Step::Proc { at } = step
+            && sandbox.outside.uid == 0
+        {
+            builder.disarm_proc(at).during(Stage::Proc)?;
+        }
+    }
+    for mount in builder.to_seal.iter().chain([&root]) {
+        mount.restrict(READONLY, Depth::ThisMount).during(Stage::Root)?;
+    }
+    enter(&root).during(Stage::Root)
+}
+
+/// Makes `root` the root, and lets go of the host's tree for good.
+fn enter(root: &Mount) -> rustix::io::Result<()> {
+    rustix::process::fchdir(root)?;
+    // This stacks the old root on the new one, from where it can be taken off.
+    rustix::process::pivot_root(".", ".")?;
+    unmount(".", UnmountFlags::DETACH)?;
+    rustix::process::chdir("/")
+}
+
+struct Builder {
+    host: Tree,
+    inside: Tree,
+    to_seal: Vec<Mount>,
+}
+
+impl Builder {
+    fn on_fresh_root() -> io::Result<(Self, Mount)> {
+        // Mounts that the host makes later would arrive writable, so none may arrive.
+        mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+        let host = Tree::new(fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
+        // A mount on "/" hides nothing from lookups that start at the old root.
+        let root = Mount::new("tmpfs", &[("mode", "755")], INERT)?;
+        root.attach(CWD, "/".as_ref())?;
+        let inside = Tree::new(root.as_fd().try_clone_to_owned()?);
+        Ok((Self { host, inside, to_seal: Vec::new() }, root))
+    }
+
+    fn carry_out(&mut self, step: &Step) -> io::Result<()> {
+        let mount = match step {
+            Step::Make { .. } | Step::File { .. } | Step::Link { .. } => return self.create(step),
+            Step::Bind { source, access, .. } => self.host.bind(source, *access)?,
+            Step::Rebind { source, access, .. } => self.inside.bind(source, *access)?,
+            Step::Tmpfs { mode, .. } => {
+                Mount::new("tmpfs", &[("mode", &format!("{mode:o}"))], INERT)?
+            }
+            Step::Proc { .. } => Mount::new("proc", &[], INERT | NO_EXEC)?,
+            Step::Terminals { .. } => {
+                let options = [("mode", "620"), ("ptmxmode", "666")];
+                Mount::new("devpts", &options, Attributes::MOUNT_ATTR_NOSUID | NO_EXEC)?
+            }
+        };
+        let (folder, name) = self.inside.parent_of(step.at())?;
+        mount.attach(folder, name)?;
+        if let Step::Tmpfs { access: Access::Readonly, .. } = step {
+            self.to_seal.push(mount);
+        }
+        Ok(())
+    }
+
+    fn create(&mut self, step: &Step) -> io::Result<()> {
+        let (folder, name) = self.inside.parent_of(step.at())?;
+        let readable = Mode::from_raw_mode(0o644);
+        match step {
+            Step::Link { target, .. } => fs::symlinkat(target, folder, name)?,
+            Step::File { contents, .. } => {
+                let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+                std::fs::File::from(fs::openat(folder, name, flags, readable)?)
+                    .write_all(contents)?;
+            }
+            Step::Make { kind: Kind::File, .. } => {
+                fs::mknodat(folder, name, FileType::RegularFile, readable, 0)?;
+            }
+            _ => fs::mkdirat(folder, name, Mode::from_raw_mode(0o755))?,
+        }
+        Ok(())
+    }
+
+    /// Root owns the kernel's files in /proc, and needs no capability to use them. So those that
+    /// anyone may read become read-only, and the rest are covered.
+    fn disarm_proc(&mut self, proc: &Path) -> io::Result<()> {
+        // The host's /proc has the same entries, but many more processes to list.
+        let listing = self.inside.open(proc, OFlags::RDONLY)?;
+        for entry in fs::Dir::read_from(&listing)? {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy();
+            let of_a_process = name.starts_with(|c: char| c == '.' || c.is_ascii_digit());
+            if of_a_process || entry.file_type() == FileType::Symlink {
+                continue;
+            }
+            let at = proc.join(&*name);
+            let mode =
+                Mode::from_raw_mode(fs::statat(&listing, &*name, fs::AtFlags::empty())?.st_mode);
+            self.carry_out(&match mode.contains(Mode::ROTH) || entry.file_type().is_dir() {
+                true => Step::Rebind { source: at.clone(), at, access: Access::Readonly },
+                false => Step::Bind { source: "/dev/null".into(), at, access: Access::Readonly },
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// A file tree in which no link is followed.
+struct Tree {
+    top: OwnedFd,
+    /// Neighbouring steps mostly share a folder.
+    last: Option<(PathBuf, OwnedFd)>,
+}
+
+impl Tree {
+    fn new(top: OwnedFd) -> Self {
+        Self { top, last: None }
+    }
+
+    fn open(&self, folder: &Path, how: OFlags) -> io::Result<OwnedFd> {
+        let flags = how | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let within = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
+        Ok(fs::openat2(&self.top, folder, flags, Mode::empty(), within)?)
+    }
+
+    fn parent_of<'p>(&mut self, path: &'p Path) -> io::Result<(BorrowedFd<'_>, &'p OsStr)> {
+        let (folder, name) =
+            path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+        let last = match self.last.take() {
+            Some(last) if last.0.as_os_str() == folder.as_os_str() => last,
+            _ => (folder.into(), self.open(folder, OFlags::PATH)?),
+        };
+        Ok((self.last.insert(last).1.as_fd(), name))
+    }
+
+    fn bind(&mut self, source: &Path, access: Access) -> io::Result<Mount> {
+        let attributes = match access {
+            Access::Writable => INERT,
+            Access::Readonly => INERT | READONLY,
+            Access::Device => Attributes::MOUNT_ATTR_NOSUID | READONLY,
+        };
+        let (folder, name) = self.parent_of(source)?;
+        Mount::bind(folder, name, attributes)
+    }
+}

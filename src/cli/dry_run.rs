@@ -1,0 +1,85 @@
+//! `--dry-run`: the plan, for a person or as JSON.
+
+use super::output::{print_json, print_line};
+use crate::plan::{Plan, Step, Variable};
+use crate::policy::view::Access;
+use serde::Serialize;
+use serde_json::json;
+use std::borrow::Cow;
+use std::path::Path;
+
+#[derive(Serialize)]
+struct Row<'a> {
+    op: &'static str,
+    at: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    access: Option<Access>,
+}
+
+/// The making of mount points is left out: it follows from the rest.
+fn row(step: &Step) -> Option<Row<'_>> {
+    let (op, source, access): (_, Option<&Path>, _) = match step {
+        Step::Make { .. } => return None,
+        Step::File { .. } => ("file", None, None),
+        Step::Link { target, .. } => ("link", Some(target), None),
+        Step::Bind { source, access, .. } => ("bind", Some(source), Some(*access)),
+        Step::Rebind { at, source, access } if at == source => ("pin", None, Some(*access)),
+        Step::Rebind { source, access, .. } => ("cover", Some(source), Some(*access)),
+        Step::Tmpfs { access, .. } => ("tmpfs", None, Some(*access)),
+        Step::Proc { .. } => ("proc", None, None),
+        Step::Terminals { .. } => ("devpts", None, None),
+    };
+    Some(Row {
+        op,
+        at: step.at().to_string_lossy(),
+        source: source.map(Path::to_string_lossy),
+        access,
+    })
+}
+
+fn value(variable: &Variable) -> Option<Cow<'_, str>> {
+    (!variable.private).then(|| variable.value.to_string_lossy())
+}
+
+pub fn print(plan: &Plan, as_json: bool) {
+    let sandbox = &plan.sandbox;
+    let command: Vec<_> = sandbox.argv.iter().map(|arg| arg.to_string_lossy()).collect();
+    let rows: Vec<_> = sandbox.steps.iter().filter_map(row).collect();
+    if as_json {
+        let environment = sandbox.environment.iter().map(|v| (v.name.clone(), json!(value(v))));
+        return print_json(&json!({
+            "command": command,
+            "cwd": sandbox.cwd.to_string_lossy(),
+            "uid": sandbox.inside.uid,
+            "gid": sandbox.inside.gid,
+            "network": sandbox.network.to_string(),
+            "nested": sandbox.nested,
+            "enforce": sandbox.executable.is_some(),
+            "steps": rows,
+            "environment": environment.collect::<serde_json::Map<_, _>>(),
+        }));
+    }
+    print_line(format!("command  {command:?}"));
+    print_line(format!("cwd      {}", sandbox.cwd.display()));
+    print_line(format!("user     {}:{}", sandbox.inside.uid, sandbox.inside.gid));
+    print_line(format!("network  {}", sandbox.network));
+    for Row { op, at, source, access } in rows {
+        let access = match access {
+            Some(Access::Readonly) => "ro",
+            Some(Access::Writable) => "rw",
+            Some(Access::Device) => "dev",
+            None => "",
+        };
+        let source = source.filter(|source| *source != at).map(|source| format!(" -> {source}"));
+        print_line(format!("{:<9}{at}{}", format!("{op} {access}"), source.unwrap_or_default()));
+    }
+    for variable in &sandbox.environment {
+        print_line(format!(
+            "env      {}={}",
+            variable.name,
+            value(variable).unwrap_or("...".into())
+        ));
+    }
+}

@@ -1,0 +1,35 @@
+//! The command line. All printing and prompting happens in this module.
+
+mod dry_run;
+mod options;
+mod output;
+mod run;
+
+use clap::{Parser, Subcommand};
+use std::process::ExitCode;
+
+/// A rootless sandbox for coding agents.
+///
+/// A box reads only what its policy shows, and writes only the project.
+#[derive(Parser)]
+#[command(name = "boxrun", version, args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    run: run::Args,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a command in a box (the default)
+    Run(run::Args),
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = match cli.command.unwrap_or(Command::Run(cli.run)) {
+        Command::Run(args) => run::main(args),
+    };
+    ExitCode::from(outcome.unwrap_or_else(output::report))
+}

@@ -1,0 +1,93 @@
+//! The flags that shape a policy.
+
+use crate::config::{self, Loaded, Places};
+use crate::failure::Failure;
+use crate::policy::value::*;
+use crate::policy::{Layer, Setting, Source, Sourced};
+use anyhow::Result;
+use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args, Default)]
+pub struct Options {
+    /// A profile's name, or a TOML file [default: default]
+    #[arg(short, long, value_name = "NAME|FILE")]
+    pub profile: Option<OsString>,
+    /// The project [default: the enclosing git work tree, else the current folder]
+    #[arg(short = 'C', long, value_name = "DIR")]
+    pub project: Option<PathBuf>,
+
+    /// Let the box read PATH
+    #[arg(long, value_name = "PATH", help_heading = "Files")]
+    ro: Vec<PathBuf>,
+    /// Let the box read and write PATH
+    #[arg(long, value_name = "PATH", help_heading = "Files")]
+    rw: Vec<PathBuf>,
+    /// How the project is given to the box
+    #[arg(long, value_name = "MODE", value_parser = choice::<WorkspaceMode>(), help_heading = "Files")]
+    workspace: Option<WorkspaceMode>,
+
+    /// Allow a program or a @group; '*' is all
+    #[arg(long, value_name = "NAME", value_parser = text::<ProgramSpec>, help_heading = "Programs")]
+    bin: Vec<ProgramSpec>,
+    /// Pass a variable in, or set it
+    #[arg(long, value_name = "NAME[=VALUE]", help_heading = "Programs")]
+    #[arg(value_parser = OsStringValueParser::new().try_map(variable))]
+    env: Vec<Setting>,
+
+    /// What the box can reach
+    #[arg(long, value_name = "MODE", value_parser = choice::<NetworkMode>(), help_heading = "Network")]
+    net: Option<NetworkMode>,
+}
+
+impl Options {
+    pub fn load(&self) -> Result<(Places, Loaded)> {
+        let places = Places::find(self.project.as_deref())?;
+        let loaded = config::load(&places, self.profile.as_deref(), self.layer(&places.cwd))?;
+        Ok((places, loaded))
+    }
+
+    fn layer(&self, cwd: &Path) -> Layer {
+        // A path on the command line starts where the user is, as the shell's completion has it.
+        let path = |path: &PathBuf| {
+            PathSpec(if path.starts_with("~") { path.clone() } else { cwd.join(path) })
+        };
+        let program = |spec: &ProgramSpec| match spec {
+            ProgramSpec::Path(file) => ProgramSpec::Path(path(&file.0)),
+            other => other.clone(),
+        };
+        let mut settings = self.env.clone();
+        settings.extend(self.ro.iter().map(path).map(Setting::Readonly));
+        settings.extend(self.rw.iter().map(path).map(Setting::Writable));
+        settings.extend(self.workspace.map(Setting::Workspace));
+        settings.extend(self.bin.iter().map(program).map(Setting::Program));
+        settings.extend(self.net.map(Setting::Network));
+        settings.into_iter().map(|value| Sourced { value, source: Source::Flag }).collect()
+    }
+}
+
+fn usage(Invalid { cause, fix }: Invalid) -> Failure {
+    Failure::new(format!("{cause}; {fix}"))
+}
+
+pub fn text<T: TextValue>(text: &str) -> Result<T, Failure> {
+    T::read(Literal::Text(text.into())).map_err(usage)
+}
+
+pub fn choice<T: TextValue + Clone + Send + Sync + 'static>() -> impl TypedValueParser<Value = T> {
+    let names = if let Shape::Choice(names) = <T as TextValue>::SHAPE { names } else { &[] };
+    PossibleValuesParser::new(names).try_map(|name| text(&name))
+}
+
+fn variable(argument: OsString) -> Result<Setting, Failure> {
+    let mut parts = argument.as_bytes().splitn(2, |&byte| byte == b'=');
+    let name = String::from_utf8_lossy(parts.next().unwrap_or_default());
+    match parts.next() {
+        Some(value) => {
+            Variable::new(&name, OsStr::from_bytes(value).into()).map(Setting::Set).map_err(usage)
+        }
+        None => text(&name).map(Setting::Pass),
+    }
+}

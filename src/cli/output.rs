@@ -1,0 +1,69 @@
+//! The only way to the user's terminal. Every line is escaped here, since a box chooses many of
+//! the names that end up in one.
+
+use crate::failure::{Failure, Message, status};
+use rustix::termios::{OutputModes, tcgetattr};
+use std::io::{self, IsTerminal, Write};
+
+/// Spells out whatever could move the cursor, or reorder the text around it.
+pub fn escape(text: &str) -> String {
+    let reorders = |c| matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || reorders(c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
+
+pub fn wants_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// Writes to stderr. If that is closed there is nobody left to tell, so errors are dropped.
+pub fn say(message: &Message) {
+    let stderr = io::stderr();
+    let name = if wants_colour(&stderr) { "\x1b[1mboxrun:\x1b[0m" } else { "boxrun:" };
+    let raw =
+        tcgetattr(&stderr).is_ok_and(|modes| !modes.output_modes.contains(OutputModes::OPOST));
+    let end = if raw { "\r\n" } else { "\n" };
+    let mut text = format!("{name} {}{end}", escape(&message.headline));
+    text.extend(message.hints.iter().map(|hint| format!("  {}{end}", escape(hint))));
+    let _ = stderr.lock().write_all(text.as_bytes());
+}
+
+/// Tells the user about an error, and gives the status to exit with.
+pub fn report(error: anyhow::Error) -> u8 {
+    let failure = error.downcast_ref::<Failure>();
+    let hints = failure.map(|failure| failure.message.hints.clone()).unwrap_or_default();
+    say(&Message { headline: format!("{error:#}"), hints });
+    failure.map_or(status::REFUSED, |failure| failure.status)
+}
+
+/// A reader that has gone away, as `head` does, is no error.
+pub fn print_line(line: impl AsRef<str>) {
+    let _ = writeln!(io::stdout(), "{}", escape(line.as_ref()));
+}
+
+pub fn print_json(value: &serde_json::Value) {
+    let mut text = String::new();
+    for c in format!("{value:#}").chars() {
+        // JSON leaves DEL and the 8-bit controls as they are, and a terminal may obey them.
+        match c {
+            '\u{7f}'..='\u{9f}' => text.push_str(&format!("\\u{:04x}", c as u32)),
+            _ => text.push(c),
+        }
+    }
+    let _ = writeln!(io::stdout(), "{text}");
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn control_characters_are_spelt_out_and_other_text_is_kept() {
+        assert_eq!(super::escape("é \x1b[2J\n\u{9b}\u{202e}"), r"é \u{1b}[2J\n\u{9b}\u{202e}");
+    }
+}

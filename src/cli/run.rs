@@ -1,0 +1,58 @@
+//! `boxrun run`, which is also what `boxrun` alone does.
+
+use super::options::Options;
+use super::{dry_run, output};
+use crate::failure::Message;
+use crate::plan::{self, Request};
+use crate::supervisor;
+use anyhow::Result;
+use std::ffi::OsString;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run PROG in place of the profile's command
+    #[arg(long, value_name = "PROG")]
+    entrypoint: Option<OsString>,
+    /// Print the plan, and start nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the plan as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print errors only
+    #[arg(short, long, conflicts_with = "verbose")]
+    quiet: bool,
+    /// Say which project, profile and home the box gets
+    #[arg(short, long)]
+    verbose: bool,
+    #[command(flatten)]
+    options: Options,
+    /// The command; with a profile that has one, its arguments
+    #[arg(last = true, help_heading = None)]
+    args: Vec<OsString>,
+}
+
+pub fn main(args: Args) -> Result<u8> {
+    let (places, loaded) = args.options.load()?;
+    let profile_named = args.options.profile.is_some();
+    let request = Request { entrypoint: args.entrypoint, args: args.args, profile_named };
+    let plan = plan::build(&places, &loaded, &request)?;
+
+    let say = |message: &Message| {
+        if !args.quiet {
+            output::say(message);
+        }
+    };
+    if args.verbose {
+        say(&Message::new(format!("profile {}", loaded.profile.name()))
+            .hint(format!("project {}", places.show(&places.project)))
+            .hint(format!("home {}", places.show(&plan.home.store.join(plan::home::FILES))))
+            .hint(format!("network {}", plan.sandbox.network)));
+    }
+    plan.notes.iter().for_each(say);
+    if args.dry_run {
+        dry_run::print(&plan, args.json);
+        return Ok(0);
+    }
+    supervisor::run(&plan, &say)
+}

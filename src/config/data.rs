@@ -1,0 +1,71 @@
+//! The tables in profiles/data/, each parsed when it is first needed.
+
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+macro_rules! table {
+    ($name:ident: $type:ty = $file:literal) => {
+        pub static $name: LazyLock<$type> = LazyLock::new(|| {
+            toml::from_str(include_str!(concat!("../../profiles/data/", $file)))
+                .expect("the unit tests parse every embedded table")
+        });
+    };
+}
+
+table!(SYSTEM: System = "system.toml");
+table!(PROGRAMS: Programs = "programs.toml");
+
+/// What every box sees of the operating system.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct System {
+    pub bin_folders: Vec<String>,
+    pub readonly: Vec<String>,
+    pub etc: Vec<String>,
+    pub devices: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Programs {
+    pub groups: BTreeMap<String, Group>,
+    pub needs: Vec<Needs>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Group {
+    pub programs: Vec<String>,
+    /// Files at a project's top that make `@project` include this group.
+    #[serde(default)]
+    pub markers: Vec<String>,
+}
+
+/// What some programs cannot work without.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Needs {
+    pub of: Vec<String>,
+    #[serde(default)]
+    pub programs: Vec<String>,
+    #[serde(default)]
+    pub readonly: Vec<String>,
+    /// Folders of helpers that they execute, for `programs.enforce`.
+    #[serde(default)]
+    pub helpers: Vec<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tables_parse_and_groups_name_only_groups_that_exist() {
+        assert!(SYSTEM.bin_folders.contains(&"/usr/bin".into()));
+        let members = PROGRAMS.groups.values().flat_map(|group| &group.programs);
+        for group in members.filter_map(|name| name.strip_prefix('@')) {
+            assert!(PROGRAMS.groups.contains_key(group), "@{group}");
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! One TOML policy file.
+
+use crate::failure::Failure;
+use crate::policy::value::{Invalid, Literal, Shape};
+use crate::policy::{Arity, KEYS, Key, Layer, Source, Sourced};
+use crate::sys::dir;
+use anyhow::{Result, bail};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+pub const MAX_FILE: u64 = 1 << 20;
+
+/// The text of a policy file, able to say where an offset in it is.
+pub struct Text {
+    pub body: String,
+    origin: Origin,
+    line_starts: Vec<usize>,
+}
+
+enum Origin {
+    BuiltIn(&'static str),
+    File(Arc<Path>),
+}
+
+impl Text {
+    pub fn built_in(name: &'static str, body: &str) -> Self {
+        Self::new(body.into(), Origin::BuiltIn(name))
+    }
+
+    /// `None` if there is no such file.
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        let unreadable = |cause: &dyn std::fmt::Display, fix| {
+            Failure::new(format!("cannot read {}: {cause}", path.display())).hint(fix)
+        };
+        let read = dir::if_present(dir::read_file(path, MAX_FILE)).map_err(|error| {
+            unreadable(&error, "make it a readable text file of at most 1 MiB, or remove it")
+        })?;
+        let Some(bytes) = read else { return Ok(None) };
+        let body = String::from_utf8(bytes)
+            .ok()
+            .filter(|body| !body.contains('\0'))
+            .ok_or_else(|| unreadable(&"it is not UTF-8 text", "save it as UTF-8"))?;
+        let body = body.strip_prefix('\u{feff}').map(String::from).unwrap_or(body);
+        Ok(Some(Self::new(body, Origin::File(path.into()))))
+    }
+
+    fn new(body: String, origin: Origin) -> Self {
+        let line_starts = [0].into_iter().chain(body.match_indices('\n').map(|(at, _)| at + 1));
+        Self { line_starts: line_starts.collect(), body, origin }
+    }
+
+    fn line(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|&start| start <= offset)
+    }
+
+    pub fn source(&self, offset: usize) -> Source {
+        match &self.origin {
+            Origin::BuiltIn(name) => Source::Profile(name),
+            Origin::File(path) => Source::File { path: path.clone(), line: self.line(offset) },
+        }
+    }
+
+    /// A failure that starts with `file:line:column`.
+    pub fn mistake(&self, offset: usize, cause: impl std::fmt::Display) -> Failure {
+        let before = self.body.get(self.line_starts[self.line(offset) - 1]..offset);
+        let column = 1 + before.map_or(0, |text| text.chars().count());
+        Failure::new(format!("{}:{column}: {cause}", self.source(offset)))
+    }
+}
+
+#[derive(Default)]
+pub struct Document {
+    pub extends: Vec<Sourced<String>>,
+    pub layer: Layer,
+}
+
+type Item<'a> = Spanned<DeValue<'a>>;
+
+impl Document {
+    pub fn parse(text: &Text) -> Result<Self> {
+        let table = DeTable::parse(&text.body).map_err(|error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            text.mistake(offset, error.message()).hint("correct the TOML syntax there")
+        })?;
+        let mut document = Self::default();
+        document.read_table(text, "", table.get_ref())?;
+        Ok(document)
+    }
+
+    fn read_table(&mut self, text: &Text, prefix: &str, table: &DeTable) -> Result<()> {
+        let mut items: Vec<_> = table.iter().collect();
+        items.sort_by_key(|(name, _)| name.span().start);
+        for (name, item) in items {
+            let full = format!("{prefix}{}", name.get_ref());
+            let section = format!("{full}.");
+            if full == "extends" {
+                self.read_parents(text, item)?;
+            } else if let Some(key) = KEYS.iter().find(|key| key.name == full) {
+                self.read_key(text, key, item)?;
+            } else if !KEYS.iter().any(|key| key.name.starts_with(&section)) {
+                bail!(unknown_key(text, name.span().start, prefix, name.get_ref()));
+            } else if let DeValue::Table(table) = item.get_ref() {
+                self.read_table(text, &section, table)?;
+            } else {
+                let mistake = text.mistake(name.span().start, format!("`{full}` is a section"));
+                bail!(mistake.hint(format!("write [{full}], with its keys on the lines below")));
+            }
+        }
+        Ok(())
+    }
+
+    fn read_parents(&mut self, text: &Text, item: &Item) -> Result<()> {
+        let names = item.get_ref().as_array().map_or(std::slice::from_ref(item), |list| list);
+        for name in names {
+            let Some(value) = name.get_ref().as_str() else {
+                let mistake =
+                    text.mistake(name.span().start, "extends: the value has the wrong type");
+                bail!(mistake.hint("write a profile's name in quotes, or a list of names"));
+            };
+            self.extends
+                .push(Sourced { value: value.into(), source: text.source(name.span().start) });
+        }
+        Ok(())
+    }
+
+    fn read_key(&mut self, text: &Text, key: &Key, item: &Item) -> Result<()> {
+        let refuse = |span: Range<usize>, Invalid { cause, fix }| {
+            text.mistake(span.start, format!("{}: {cause}", key.name)).hint(fix)
+        };
+        let spanned = |item: &Item| (item.span(), literal(item.get_ref()));
+        let literals: Vec<_> = match (key.arity, key.shape, item.get_ref()) {
+            (Arity::One, ..) => vec![spanned(item)],
+            (_, Shape::Pair, DeValue::Table(table)) => table
+                .iter()
+                .map(|(name, value)| {
+                    let text = value.get_ref().as_str();
+                    (
+                        name.span(),
+                        text.map(|text| Literal::Pair(name.get_ref().to_string(), text.into())),
+                    )
+                })
+                .collect(),
+            (_, Shape::Pair, _) => vec![(item.span(), None)],
+            (_, _, DeValue::Array(list)) => list.iter().map(spanned).collect(),
+            _ => bail!(refuse(item.span(), Invalid::new("this is a list", "put the value in [ ]"))),
+        };
+        for (span, literal) in literals {
+            let value = literal
+                .ok_or_else(|| Invalid::not(key.shape))
+                .and_then(key.read)
+                .map_err(|invalid| refuse(span.clone(), invalid))?;
+            self.layer.push(Sourced { value, source: text.source(span.start) });
+        }
+        Ok(())
+    }
+}
+
+fn literal(value: &DeValue) -> Option<Literal> {
+    match value {
+        DeValue::String(text) => Some(Literal::Text(text.to_string())),
+        DeValue::Boolean(on) => Some(Literal::Switch(*on)),
+        DeValue::Array(list) => {
+            let words = list.iter().map(|word| word.get_ref().as_str().map(String::from));
+            words.collect::<Option<_>>().map(Literal::Words)
+        }
+        _ => None,
+    }
+}
+
+fn unknown_key(text: &Text, offset: usize, prefix: &str, name: &str) -> Failure {
+    let mistake = text.mistake(offset, format!("unknown key `{prefix}{name}`"));
+    let names = || KEYS.iter().map(|key| key.name).chain(["extends"]);
+    let mut siblings: Vec<_> =
+        names().filter_map(|known| known.strip_prefix(prefix)?.split('.').next()).collect();
+    siblings.dedup();
+    // A right key in the wrong section is as common as a misspelt one.
+    let elsewhere: Vec<_> =
+        names().filter(|known| known.rsplit('.').next() == Some(name)).collect();
+    match elsewhere[..] {
+        [] => mistake.suggest(name, &siblings),
+        [only] if !only.contains('.') => {
+            mistake.hint(format!("did you mean `{only}`? It goes above the first [section]"))
+        }
+        _ => mistake.hint(format!("did you mean `{}`?", elsewhere.join("` or `"))),
+    }
+}

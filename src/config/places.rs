@@ -1,0 +1,136 @@
+//! Where things are on this host: the login home, the project, and boxrun's own folders.
+
+use crate::failure::Failure;
+use crate::sys::user::{self, Account};
+use anyhow::{Result, bail};
+use sha2::{Digest, Sha256};
+use std::env;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// The version of the state folder's layout. Each has a folder of its own.
+const STATE_FORMAT: &str = "v1";
+
+#[derive(Debug, Clone)]
+pub struct Places {
+    pub account: Account,
+    /// The login home, without links.
+    pub home: PathBuf,
+    /// The login home as the host spells it.
+    pub home_as_named: PathBuf,
+    pub config: PathBuf,
+    pub state: PathBuf,
+    /// Where boxrun was started.
+    pub cwd: PathBuf,
+    pub project: PathBuf,
+}
+
+impl Places {
+    pub fn find(project: Option<&Path>) -> Result<Self> {
+        let account = user::current();
+        let home_as_named = login_home(&account)?;
+        let home = home_as_named.canonicalize().unwrap_or_else(|_| home_as_named.clone());
+        let cwd = env::current_dir().map_err(|error| {
+            Failure::new(format!("cannot find the current folder: {error}"))
+                .hint("change to a folder that exists")
+        })?;
+        let project = match project {
+            Some(named) => named_project(named)?,
+            None => enclosing_work_tree(&cwd, &home).unwrap_or(&cwd).into(),
+        };
+        let xdg = |variable, default| {
+            let named = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+            named.unwrap_or_else(|| home.join(default)).join("boxrun")
+        };
+        let config = xdg("XDG_CONFIG_HOME", ".config");
+        let state = xdg("XDG_STATE_HOME", ".local/state");
+        Ok(Self { account, home, home_as_named, config, state, cwd, project })
+    }
+
+    /// Refuses a project that would hand a box far more than a project.
+    pub fn check_project(&self) -> Result<()> {
+        let kernel = ["/proc", "/sys", "/dev"].iter().any(|tree| self.project.starts_with(tree));
+        let problem = if self.project == self.home {
+            "it is your home folder"
+        } else if self.home.starts_with(&self.project) {
+            "it holds your home folder"
+        } else if kernel {
+            "it belongs to the kernel"
+        } else {
+            return Ok(());
+        };
+        bail!(
+            Failure::new(format!("{} cannot be the project: {problem}", self.project.display()))
+                .hint("change to a project's folder, or name one with -C DIR")
+        )
+    }
+
+    /// The box's working directory: the caller's, if that is in the project.
+    pub fn working_directory(&self) -> &Path {
+        if self.cwd.starts_with(&self.project) { &self.cwd } else { &self.project }
+    }
+
+    /// Where state that belongs to no project is kept.
+    pub fn shared_state(&self) -> PathBuf {
+        self.state.join(STATE_FORMAT)
+    }
+
+    pub fn project_state(&self) -> PathBuf {
+        self.shared_state().join("projects").join(folder_name(&self.project))
+    }
+
+    /// A path for a message, with `~` for the login home.
+    pub fn show(&self, path: &Path) -> String {
+        match path.strip_prefix(&self.home) {
+            Ok(rest) if rest.as_os_str().is_empty() => "~".into(),
+            Ok(rest) => format!("~/{}", rest.display()),
+            Err(_) => path.display().to_string(),
+        }
+    }
+}
+
+/// Never `$HOME`, which may already be a box's.
+fn login_home(account: &Account) -> Result<PathBuf> {
+    let named = env::var_os("BOXRUN_LOGIN_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+    match named.or_else(|| account.entry.as_ref().map(|entry| entry.home.clone())) {
+        Some(home) if home.is_absolute() => Ok(home),
+        _ => bail!(
+            Failure::new(format!("cannot find the login home of user {}", account.uid))
+                .hint("set BOXRUN_LOGIN_HOME to its absolute path")
+        ),
+    }
+}
+
+fn named_project(named: &Path) -> Result<PathBuf> {
+    let problem = match named.canonicalize() {
+        Ok(project) if project.is_dir() => return Ok(project),
+        Ok(_) => "it is not a folder".into(),
+        Err(error) => error.to_string(),
+    };
+    bail!(
+        Failure::new(format!("cannot use {} as the project: {problem}", named.display()))
+            .hint("give -C a folder that exists")
+    )
+}
+
+/// A repository of dotfiles in the home does not make the home everything's project.
+fn enclosing_work_tree<'a>(cwd: &'a Path, home: &Path) -> Option<&'a Path> {
+    let is_work_tree = |dir: &&Path| {
+        let git = dir.join(".git");
+        git.is_file() || git.join("HEAD").symlink_metadata().is_ok()
+    };
+    cwd.ancestors().take_while(|dir| !home.starts_with(dir)).find(is_work_tree)
+}
+
+/// A folder name for `path` that a person recognises and no other path has.
+pub(super) fn folder_name(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name: String =
+        name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(40).collect();
+    format!("{name}-{}", short_digest(path.as_os_str().as_bytes()))
+}
+
+/// 128 bits of SHA-256, in hexadecimal.
+pub fn short_digest(bytes: &[u8]) -> String {
+    Sha256::digest(bytes)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,79 @@
+//! An error that carries its fix and its exit status.
+
+use std::fmt;
+
+/// The exit statuses that are boxrun's own, and not the command's.
+pub mod status {
+    pub const REFUSED: u8 = 125;
+    pub const NOT_EXECUTABLE: u8 = 126;
+    pub const NOT_FOUND: u8 = 127;
+
+    pub fn of_signal(signal: i32) -> u8 {
+        (128 + signal) as u8
+    }
+}
+
+/// What to tell the user: one line for the cause, then lines that lead to the fix.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Message {
+    pub headline: String,
+    pub hints: Vec<String>,
+}
+
+impl Message {
+    pub fn new(headline: impl Into<String>) -> Self {
+        Self { headline: headline.into(), hints: Vec::new() }
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hints.push(hint.into());
+        self
+    }
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub message: Message,
+    pub status: u8,
+}
+
+impl Failure {
+    pub fn new(cause: impl Into<String>) -> Self {
+        Self { message: Message::new(cause), status: status::REFUSED }
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.message.hints.push(hint.into());
+        self
+    }
+
+    pub fn status(self, status: u8) -> Self {
+        Self { status, ..self }
+    }
+
+    /// Suggests the name nearest to a misspelt one, or lists them all.
+    pub fn suggest<S: AsRef<str>>(self, wrong: &str, known: &[S]) -> Self {
+        self.hint(suggestion(wrong, known))
+    }
+}
+
+pub fn suggestion<S: AsRef<str>>(wrong: &str, known: &[S]) -> String {
+    let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
+    let wrong: String = wrong.chars().take(100).collect();
+    let nearest = known
+        .iter()
+        .map(|name| (strsim::jaro_winkler(&wrong, name), name))
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    match nearest {
+        Some((likeness, name)) if likeness > 0.8 => format!("did you mean `{name}`?"),
+        _ => format!("use one of: {}", known.join(", ")),
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message.headline)
+    }
+}
+
+impl std::error::Error for Failure {}

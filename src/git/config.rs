@@ -1,0 +1,262 @@
+//! The syntax of git's configuration files.
+
+/// One variable. Section and name are in lower case, as git compares them.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Variable {
+    pub section: String,
+    pub subsection: Option<Vec<u8>>,
+    pub name: String,
+    /// `None` for a bare name, which means true.
+    pub value: Option<Vec<u8>>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Malformed {
+    pub line: usize,
+}
+
+pub fn parse(text: &[u8]) -> Result<Vec<Variable>, Malformed> {
+    let text = text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text);
+    let mut reader = Reader { rest: text };
+    reader.variables().ok_or_else(|| {
+        let read = &text[..text.len() - reader.rest.len()];
+        Malformed { line: 1 + read.trim_ascii_end().iter().filter(|&&byte| byte == b'\n').count() }
+    })
+}
+
+/// Writes variables so that git reads back exactly these values.
+pub fn render<'a>(variables: impl IntoIterator<Item = &'a Variable>) -> Vec<u8> {
+    let mut out = Vec::new();
+    let mut open = None;
+    for variable in variables {
+        let header = Some((&variable.section, &variable.subsection));
+        if header != open {
+            open = header;
+            out.push(b'[');
+            out.extend(variable.section.bytes());
+            if let Some(subsection) = &variable.subsection {
+                out.push(b' ');
+                quote(subsection, &mut out);
+            }
+            out.extend(b"]\n");
+        }
+        out.push(b'\t');
+        out.extend(variable.name.bytes());
+        if let Some(value) = &variable.value {
+            out.extend(b" = ");
+            quote(value, &mut out);
+        }
+        out.push(b'\n');
+    }
+    out
+}
+
+fn quote(text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    for &byte in text {
+        match byte {
+            b'"' | b'\\' => out.extend([b'\\', byte]),
+            b'\n' => out.extend(b"\\n"),
+            _ => out.push(byte),
+        }
+    }
+    out.push(b'"');
+}
+
+impl Variable {
+    /// Whether this holds a credential, or leads git to one.
+    pub fn is_credential(&self) -> bool {
+        const NAMES: &[&str] =
+            &["token", "pass", "secret", "auth", "apikey", "api-key", "cookie", "header", "sslkey"];
+        const TEXTS: &[&str] =
+            &["token=", "password=", "authorization:", "bearer ", "ghp_", "github_pat_", "glpat-"];
+        let name = self.name.replace("author", "");
+        let mut texts = self
+            .subsection
+            .iter()
+            .chain(&self.value)
+            .map(|text| String::from_utf8_lossy(text).to_ascii_lowercase());
+        self.section == "credential"
+            || (self.section != "alias" && NAMES.iter().any(|word| name.contains(word)))
+            || texts.any(|text| has_login(&text) || TEXTS.iter().any(|word| text.contains(word)))
+            || (self.name == "proxy" && self.value.as_ref().is_some_and(|url| url.contains(&b'@')))
+    }
+}
+
+/// Whether a URL in `text` has a password, or a user name that may well be a token.
+fn has_login(text: &str) -> bool {
+    text.match_indices("://").any(|(at, _)| {
+        let authority = text[at + 3..].split('/').next().unwrap_or_default();
+        let login = authority.rsplit_once('@').map(|(login, _)| login);
+        login.is_some_and(|login| login.contains(':') || !text[..at].ends_with("ssh"))
+    })
+}
+
+struct Reader<'a> {
+    rest: &'a [u8],
+}
+
+impl Reader<'_> {
+    /// The next byte. CRLF reads as a newline, and so does the end of the file.
+    fn next(&mut self) -> u8 {
+        let (byte, length) = match self.rest {
+            [] => (b'\n', 0),
+            [b'\r', b'\n', ..] => (b'\n', 2),
+            [byte, ..] => (*byte, 1),
+        };
+        self.rest = &self.rest[length..];
+        byte
+    }
+
+    fn take_while(&mut self, wanted: impl Fn(u8) -> bool) -> &[u8] {
+        let length = self.rest.iter().take_while(|&&byte| wanted(byte)).count();
+        let (taken, rest) = self.rest.split_at(length);
+        self.rest = rest;
+        taken
+    }
+
+    fn word(&mut self, also: u8) -> String {
+        let word =
+            self.take_while(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == also);
+        String::from_utf8_lossy(word).to_ascii_lowercase()
+    }
+
+    fn variables(&mut self) -> Option<Vec<Variable>> {
+        let mut variables = Vec::new();
+        let (mut section, mut subsection) = (String::new(), None);
+        loop {
+            self.take_while(|byte| byte.is_ascii_whitespace());
+            match self.rest.first() {
+                None => return Some(variables),
+                Some(b'#' | b';') => drop(self.take_while(|byte| byte != b'\n')),
+                Some(b'[') => (section, subsection) = self.header()?,
+                Some(byte) if byte.is_ascii_alphabetic() => {
+                    let name = self.word(b'-');
+                    self.take_while(|byte| byte == b' ' || byte == b'\t');
+                    let value = match self.next() {
+                        b'\n' => None,
+                        b'=' => Some(self.value()?),
+                        _ => return None,
+                    };
+                    let (section, subsection) = (section.clone(), subsection.clone());
+                    variables.push(Variable { section, subsection, name, value });
+                }
+                Some(_) => return None,
+            }
+        }
+    }
+
+    fn header(&mut self) -> Option<(String, Option<Vec<u8>>)> {
+        /// Each variable holds a copy of its header, so a long one would multiply.
+        const LONGEST: usize = 4096;
+        self.next();
+        let section = Some(self.word(b'.')).filter(|word| (1..LONGEST).contains(&word.len()))?;
+        self.take_while(|byte| byte == b' ' || byte == b'\t');
+        match self.next() {
+            // The old spelling, [section.subsection].
+            b']' => Some(match section.split_once('.') {
+                Some((section, subsection)) => (section.into(), Some(subsection.into())),
+                None => (section, None),
+            }),
+            b'"' => {
+                let mut subsection = Vec::new();
+                while subsection.len() < LONGEST {
+                    match self.next() {
+                        b'"' => {
+                            return (self.next() == b']').then_some((section, Some(subsection)));
+                        }
+                        b'\n' => return None,
+                        b'\\' => subsection.push(Some(self.next()).filter(|&byte| byte != b'\n')?),
+                        byte => subsection.push(byte),
+                    }
+                }
+                None
+            }
+            _ => None,
+        }
+    }
+
+    fn value(&mut self) -> Option<Vec<u8>> {
+        let (mut value, mut quoted) = (Vec::new(), false);
+        // The value's length without the blanks at its end that no quotes protect.
+        let mut length = 0;
+        loop {
+            match self.next() {
+                b'\n' if quoted => return None,
+                b'\n' => break,
+                b'#' | b';' if !quoted => {
+                    self.take_while(|byte| byte != b'\n');
+                    break;
+                }
+                blank @ (b' ' | b'\t' | b'\r') if !quoted => {
+                    if !value.is_empty() {
+                        value.push(blank);
+                    }
+                    continue;
+                }
+                b'"' => quoted = !quoted,
+                b'\\' => match self.next() {
+                    b'\n' => {}
+                    b'n' => value.push(b'\n'),
+                    b't' => value.push(b'\t'),
+                    b'b' => value.push(8),
+                    byte @ (b'"' | b'\\') => value.push(byte),
+                    _ => return None,
+                },
+                byte => value.push(byte),
+            }
+            length = value.len();
+        }
+        value.truncate(length);
+        Some(value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn quotes_comments_and_continued_lines_read_as_git_reads_them() {
+        let text =
+            b"\xEF\xBB\xBF[Core] hooksPath = \"a #b\" c\\\r\n d ; note\r\n[x \"Y\\\"\"]\nflag\n";
+        let variables = parse(text).unwrap();
+        assert_eq!((&*variables[0].section, &*variables[0].name), ("core", "hookspath"));
+        assert_eq!(variables[0].value.as_deref(), Some(&b"a #b c d"[..]));
+        assert_eq!(variables[1].subsection.as_deref(), Some(&b"Y\""[..]));
+        assert_eq!(variables[1].value, None);
+        assert_eq!(parse(b"[a]\nb = \"open\n"), Err(Malformed { line: 2 }));
+    }
+
+    #[test]
+    fn credentials_are_told_from_other_settings() {
+        let is_credential = |text: &str| parse(text.as_bytes()).unwrap()[0].is_credential();
+        for text in [
+            "[credential]helper=store",
+            "[http \"https://example.com\"]extraHeader=X: y",
+            "[url \"https://dummy@example.com/\"]insteadOf=https://example.com/",
+            "[http]proxy=me:dummy@proxy.example:8080",
+            "[github]token=dummy",
+            "[sendemail]smtpPass=dummy",
+        ] {
+            assert!(is_credential(text), "{text}");
+        }
+        for text in [
+            "[user]email=me@example.com",
+            "[url \"ssh://git@example.com/\"]insteadOf=https://example.com/",
+            "[alias]authors=shortlog",
+        ] {
+            assert!(!is_credential(text), "{text}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn what_parses_survives_being_written_out(body in r#"[a-c\[\]"\\ =#.\n\r]{0,40}"#) {
+            if let Ok(variables) = parse(format!("[s]\n{body}").as_bytes()) {
+                prop_assert_eq!(parse(&render(&variables)), Ok(variables));
+            }
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! A rootless sandbox for coding agents.
+//!
+//! Data flows one way: each module uses only those listed above it.
+//! docs/architecture.md follows one run through them.
+
+mod failure;
+
+#[allow(unsafe_code)]
+mod sys;
+
+mod policy;
+
+mod git;
+
+mod config;
+
+mod plan;
+
+mod backend;
+
+mod supervisor;
+
+mod cli;
+
+pub use cli::main;

@@ -1,0 +1,143 @@
+//! The command that a box runs.
+
+use super::draft::Draft;
+use super::host::Found;
+use super::programs::Allowlist;
+use super::{Request, Sandbox};
+use crate::failure::{Failure, status};
+use crate::policy::Sourced;
+use anyhow::{Result, bail};
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// The user's shell if the box has it, else one that it has.
+pub fn shell(draft: &mut Draft) -> PathBuf {
+    let own = env::var_os("SHELL").map(PathBuf::from).filter(|shell| shell.is_absolute());
+    let login = draft.places.account.entry.as_ref().map(|entry| entry.shell.clone());
+    let mut shells = own.into_iter().chain(login).chain(["/bin/bash".into()]);
+    let usable = |shell: &PathBuf| {
+        let refuses = shell.ends_with("nologin") || shell.ends_with("false");
+        !refuses && draft.host.resolve(shell).found == Found::Program && is_visible(draft, shell)
+    };
+    shells.find(usable).unwrap_or("/bin/sh".into())
+}
+
+pub fn argv(draft: &mut Draft, request: &Request, shell: &Path) -> Vec<OsString> {
+    let policy = draft.policy;
+    let words = |words: &[String]| words.iter().map(OsString::from).collect::<Vec<_>>();
+    let own = !policy.command.0.is_empty() && (request.profile_named || request.args.is_empty());
+    let mut argv = match &request.entrypoint {
+        Some(program) => vec![program.clone()],
+        None if own => words(&policy.command.0),
+        None if request.args.is_empty() => vec![shell.into()],
+        None => Vec::new(),
+    };
+    let resumes = own && request.entrypoint.is_none();
+    if resumes && !rules_out(&request.args, &policy.resume_unless, &policy.resume_valued) {
+        let earlier: Vec<_> =
+            policy.resume_when.iter().flat_map(|path| draft.expand(&path.0)).collect();
+        if earlier.iter().any(|path| draft.host.exists(path)) {
+            argv.extend(words(&policy.resume_args.0));
+        }
+    }
+    argv.extend(request.args.iter().cloned());
+    argv
+}
+
+/// Whether `args` hold one of the options in `unless`, or start with one of its subcommands.
+fn rules_out(args: &[OsString], unless: &[Sourced<String>], valued: &[Sourced<String>]) -> bool {
+    let listed =
+        |list: &[Sourced<String>], word: &str| list.iter().any(|known| known.value == word);
+    let mut args = args.iter().map(|arg| arg.to_string_lossy());
+    let mut first_word = true;
+    while let Some(arg) = args.next().filter(|arg| arg != "--") {
+        let conflicts = if arg.starts_with("--") {
+            listed(unless, arg.split('=').next().unwrap_or_default())
+        } else if let Some(letters) = arg.strip_prefix('-') {
+            let options = letters.chars().map(|letter| format!("-{letter}"));
+            options
+                .take_while(|option| !listed(valued, option))
+                .any(|option| listed(unless, &option))
+        } else {
+            std::mem::take(&mut first_word) && listed(unless, &arg)
+        };
+        if conflicts {
+            return true;
+        }
+        if listed(valued, &arg) {
+            args.next();
+        }
+    }
+    false
+}
+
+/// Explains, before anything is created, why the box could not start `program`.
+pub fn check(draft: &mut Draft, sandbox: &Sandbox, allowed: &Allowlist) -> Result<()> {
+    let (program, cwd) = (&sandbox.argv[0], &sandbox.cwd);
+    let is_path = program.as_encoded_bytes().contains(&b'/');
+    let mut candidates = sandbox.candidates().into_iter().map(|path| cwd.join(path));
+    let (name, profile) = (program.to_string_lossy(), draft.profile.name());
+    let allow_it =
+        format!("allow it once with --bin {name}, or add it to programs.allow in .boxrun.toml");
+
+    if let Some(found) = candidates.find(|path| is_visible(draft, path)) {
+        if *draft.policy.enforce && !allowed.may_execute(&draft.host.resolve(&found).real) {
+            let cause = format!("profile `{profile}` does not allow `{name}` to be executed");
+            bail!(Failure::new(cause).hint(allow_it).status(status::NOT_EXECUTABLE));
+        }
+        return Ok(());
+    }
+    let installed = match is_path {
+        true => Some(cwd.join(program)).filter(|path| draft.host.exists(path)),
+        false => allowed.installed(draft, program).into_iter().next(),
+    };
+    let failure = match installed {
+        Some(path) => Failure::new(format!("`{name}` is not in this box"))
+            .hint(format!(
+                "it is installed at {}, but profile `{profile}` does not allow it",
+                draft.places.show(&path)
+            ))
+            .hint(allow_it),
+        None => Failure::new(format!("`{name}` was not found"))
+            .hint("check the spelling, or install it and put its folder on PATH"),
+    };
+    bail!(failure.status(status::NOT_FOUND))
+}
+
+/// Whether the box finds anything at `path`.
+fn is_visible(draft: &mut Draft, path: &Path) -> bool {
+    let on_host = draft.view.backing(path).map_or(path.into(), |(source, _)| source);
+    if on_host != path {
+        // In the box's home, links mean something else than they do on the host.
+        return on_host.symlink_metadata().is_ok();
+    }
+    let resolved = draft.host.resolve(path);
+    let mut hops = resolved.links.iter().map(|link| &link.at).chain([&resolved.real]);
+    resolved.kind().is_some() && hops.all(|hop| draft.view.reaches(hop))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_and_subcommands_rule_resuming_out_but_values_and_prompts_do_not() {
+        let list = |words: &[&str]| -> Vec<_> {
+            words
+                .iter()
+                .map(|word| Sourced { value: word.to_string(), ..Default::default() })
+                .collect()
+        };
+        let (unless, valued) = (list(&["--resume", "-p", "ls"]), list(&["--model", "-H"]));
+        let out = |line: &str| {
+            rules_out(&line.split(' ').map(Into::into).collect::<Vec<_>>(), &unless, &valued)
+        };
+        for line in ["--resume", "--resume=3", "-fp", "ls", "--model x ls", "fix -p"] {
+            assert!(out(line), "{line}");
+        }
+        for line in ["-f", "--model ls", "-Hp", "fix ls", "-- -p"] {
+            assert!(!out(line), "{line}");
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! A plan in the making, and the helpers that all its parts use.
+
+use super::host::{Found, Host, Resolved};
+use crate::config::{Loaded, Places, Profile};
+use crate::failure::{Failure, Message};
+use crate::policy::Policy;
+use crate::policy::view::{Access, Kind, Node, Reason, View};
+use md5::{Digest, Md5};
+use std::path::{Path, PathBuf};
+
+pub struct Draft<'a> {
+    pub places: &'a Places,
+    pub profile: &'a Profile,
+    pub policy: &'a Policy,
+    pub host: Host,
+    pub view: View,
+    /// Trees in which a box may have left anything.
+    pub untrusted: Vec<PathBuf>,
+    /// Granted paths, as the user spelt them.
+    pub granted: Vec<PathBuf>,
+    pub folders: Vec<PathBuf>,
+    pub notes: Vec<Message>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(places: &'a Places, loaded: &'a Loaded) -> Self {
+        Self {
+            places,
+            profile: &loaded.profile,
+            policy: &loaded.policy,
+            host: Host::default(),
+            view: View::default(),
+            untrusted: vec![places.project.clone()],
+            granted: Vec::new(),
+            folders: Vec::new(),
+            notes: Vec::new(),
+        }
+    }
+
+    /// Splits a path as written into where it starts and the rest, with placeholders filled in.
+    pub fn anchor(&self, written: &Path) -> (&'a Path, PathBuf) {
+        match written.strip_prefix("~") {
+            Ok(rest) => (&self.places.home, self.fill(rest)),
+            Err(_) => (&self.places.project, self.fill(written)),
+        }
+    }
+
+    pub fn absolute(&self, written: &Path) -> PathBuf {
+        let (base, rest) = self.anchor(written);
+        base.join(rest).components().collect()
+    }
+
+    /// The paths that a pattern with `*` names.
+    pub fn expand(&mut self, written: &Path) -> Vec<PathBuf> {
+        let (base, rest) = self.anchor(written);
+        self.host.expand(base, &rest)
+    }
+
+    /// Fills in the names under which agents file a folder's history.
+    pub fn fill(&self, path: &Path) -> PathBuf {
+        let Some(text) = path.to_str().filter(|text| text.contains("{cwd_")) else {
+            return path.into();
+        };
+        let cwd = self.places.working_directory();
+        let digest = Md5::digest(cwd.as_os_str().as_encoded_bytes());
+        let md5: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+        let cwd = cwd.to_string_lossy();
+        let words = cwd.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        // An empty name would share the folder that holds every project's history.
+        let slug = Some(words.collect::<Vec<_>>().join("-")).filter(|slug| !slug.is_empty());
+        text.replace("{cwd_md5}", &md5).replace("{cwd_slug}", slug.as_ref().unwrap_or(&md5)).into()
+    }
+
+    pub fn is_untrusted(&self, path: &Path) -> bool {
+        self.untrusted.iter().any(|tree| path.starts_with(tree))
+    }
+
+    /// Resolves a path that the policy names, unless a box could have chosen where it leads.
+    pub fn locate(&mut self, path: &Path) -> Result<Resolved, Failure> {
+        let resolved = self.host.resolve(path);
+        for link in &resolved.links {
+            let leaves =
+                |tree: &PathBuf| link.at.starts_with(tree) && !resolved.real.starts_with(tree);
+            if self.untrusted.iter().any(leaves) {
+                let (link, real) = (self.places.show(&link.at), self.places.show(&resolved.real));
+                return Err(Failure::new(format!("{link} is a link that a box could have made"))
+                    .hint(format!("it leads to {real}; if you mean that path, name it instead")));
+            }
+        }
+        Ok(resolved)
+    }
+
+    /// Recreates the links on the way to a path, so that each spelling of it works.
+    pub fn show_links(&mut self, resolved: &Resolved, reason: &Reason) {
+        for link in &resolved.links {
+            self.view.offer(&link.at, Node::Link(link.target.clone()), reason);
+        }
+    }
+
+    /// Shows a file or a folder read-only, if the host has it and the box does not yet.
+    pub fn show_readonly(&mut self, path: &Path, reason: &Reason) {
+        let Ok(resolved) = self.locate(path) else { return };
+        let kind = match resolved.found {
+            Found::Folder => Kind::Folder,
+            Found::File | Found::Program => Kind::File,
+            Found::Nothing | Found::Socket | Found::Special => return,
+        };
+        self.show_links(&resolved, reason);
+        if self.view.backing(&resolved.real).is_none() {
+            self.view.grant(&resolved.real, kind, Access::Readonly, reason.clone());
+        }
+    }
+
+    /// Shows each entry of `folder` on its own, so that the box can have others beside them.
+    pub fn show_entries(&mut self, folder: &Path, access: Access, reason: &Reason) {
+        for name in self.host.list(folder).to_vec() {
+            let path = folder.join(name);
+            let resolved = self.host.resolve(&path);
+            let node = match (resolved.links.into_iter().next(), resolved.found) {
+                (Some(link), _) => Node::Link(link.target),
+                (_, Found::Folder) => {
+                    Node::Host { source: path.clone(), kind: Kind::Folder, access }
+                }
+                (_, Found::File | Found::Program) => {
+                    Node::Host { source: path.clone(), kind: Kind::File, access }
+                }
+                _ => continue,
+            };
+            self.view.offer(path, node, reason);
+        }
+    }
+
+    /// Lets the box have a `path` that the host lacks, even if a grant covers its folder.
+    pub fn make_room(&mut self, path: &Path) {
+        let Some(folder) = path.parent() else { return };
+        let Some((_, entry)) = self.view.governing(folder) else { return };
+        if let Node::Host { access, .. } = entry.node {
+            let reason = entry.reason.clone();
+            self.view.set(folder, Node::Empty, reason.clone());
+            self.show_entries(folder, access, &reason);
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The box's environment: nothing of the host's but what the policy passes.
+
+use super::draft::Draft;
+use super::programs::Allowlist;
+use super::{BOX_HOME, system};
+use crate::policy::value::UserMode;
+use crate::policy::view::Reason;
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, Clone)]
+pub struct Variable {
+    pub name: String,
+    pub value: OsString,
+    /// The user gave this value, so it may be a secret and is never printed.
+    pub private: bool,
+}
+
+/// What is in the box's PATH last: where installers put programs in its home.
+const HOME_BINS: &[&str] = &[".local/bin"];
+
+pub fn build(draft: &mut Draft, programs: &Allowlist, shell: &Path) -> Vec<Variable> {
+    let (places, policy) = (draft.places, draft.policy);
+    let account = &places.account;
+    let user =
+        system::user_name(draft, if *policy.user == UserMode::Root { 0 } else { account.uid });
+    let mut variables = BTreeMap::new();
+    let mut set = |name: &str, value: OsString, private| {
+        variables.insert(name.to_owned(), Variable { name: name.into(), value, private });
+    };
+    for (name, value) in env::vars_os() {
+        if let Some(name) = name.to_str().filter(|name| policy.pass.iter().any(|p| p.matches(name)))
+        {
+            set(name, value, true);
+        }
+    }
+    for (name, value) in [
+        ("HOME", BOX_HOME.into()),
+        ("USER", user.into()),
+        ("LOGNAME", user.into()),
+        ("SHELL", shell.into()),
+        ("PWD", places.working_directory().into()),
+        ("PATH", search_path(draft, programs)),
+        ("BOXRUN", "1".into()),
+        ("BOXRUN_PROFILE", draft.profile.name().into()),
+        ("BOXRUN_ORIG_UID", account.uid.to_string().into()),
+        ("BOXRUN_ORIG_GID", account.gid.to_string().into()),
+    ] {
+        set(name, value, false);
+    }
+    for variable in &policy.set {
+        set(&variable.name, variable.value.value.clone(), true);
+    }
+    variables.into_values().collect()
+}
+
+/// The host's PATH in its own order, less the folders of which the box sees nothing.
+fn search_path(draft: &mut Draft, programs: &Allowlist) -> OsString {
+    let host_path = env::var_os("PATH").unwrap_or_default();
+    let named = env::split_paths(&host_path).filter(|folder| folder.is_absolute());
+    let mut folders: Vec<PathBuf> = Vec::new();
+    for folder in named.chain(programs.search.iter().map(|folder| folder.real.clone())) {
+        let Ok(resolved) = draft.locate(&folder) else { continue };
+        if resolved.kind().is_some()
+            && draft.view.reaches(&resolved.real)
+            && !folders.contains(&folder)
+        {
+            draft.show_links(&resolved, &Reason::built_in("on the PATH"));
+            folders.push(folder);
+        }
+    }
+    folders.extend(HOME_BINS.iter().map(|folder| Path::new(BOX_HOME).join(folder)));
+    folders.retain(|folder| !folder.as_os_str().as_encoded_bytes().contains(&b':'));
+    env::join_paths(folders).unwrap_or_default()
+}

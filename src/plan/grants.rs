@@ -1,0 +1,103 @@
+//! The project, and the other paths that the policy grants.
+
+use super::draft::Draft;
+use super::host::Found;
+use crate::failure::Failure;
+use crate::policy::value::{PathSpec, WorkspaceMode};
+use crate::policy::view::{Access, Kind, Reason};
+use crate::policy::{Source, Sourced};
+use anyhow::{Result, bail};
+use std::path::Path;
+
+pub fn show(draft: &mut Draft) -> Result<()> {
+    let (places, policy) = (draft.places, draft.policy);
+    let access = match *policy.workspace {
+        WorkspaceMode::Readonly => Access::Readonly,
+        WorkspaceMode::Live => Access::Writable,
+    };
+    let reason =
+        Reason::new(format!("the project ({})", *policy.workspace), &policy.workspace.source);
+    draft.view.grant(&places.project, Kind::Folder, access, reason.clone());
+    draft.granted.push(places.project.clone());
+    let home = draft.host.resolve(&places.home_as_named);
+    draft.show_links(&home, &reason);
+
+    // All writable trees must be known before any link is judged.
+    let state = draft.host.resolve(&places.state).real;
+    draft.untrusted.push(state);
+    for path in &policy.writable {
+        let tree = draft.host.resolve(&draft.absolute(&path.0)).real;
+        draft.untrusted.push(tree);
+    }
+    let readonly = policy.readonly.iter().map(|path| (path, Access::Readonly));
+    for (path, access) in
+        readonly.chain(policy.writable.iter().map(|path| (path, Access::Writable)))
+    {
+        match (grant(draft, path, access), &path.source) {
+            (Ok(()), _) | (Err(_), Source::Profile(_) | Source::BuiltIn) => {}
+            (Err(failure), Source::Flag) => bail!(failure),
+            // A file may serve several machines, and a grant left out only tightens the box.
+            (Err(Failure { mut message, .. }), source) => {
+                message.headline = format!("{source}: {}, so it is not granted", message.headline);
+                draft.notes.push(message);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn grant(draft: &mut Draft, written: &Sourced<PathSpec>, access: Access) -> Result<(), Failure> {
+    let path = draft.absolute(&written.0);
+    let resolved = draft.locate(&path)?;
+    let shown = draft.places.show(&path);
+    let refuse = |problem, fix| Err(Failure::new(format!("{shown} {problem}")).hint(fix));
+    let within = |trees: &[&str]| trees.iter().any(|tree| resolved.real.starts_with(tree));
+    let kind = match resolved.found {
+        Found::Nothing => return refuse("does not exist", "create it first, or correct the path"),
+        _ if within(&["/proc", "/dev"]) || (access == Access::Writable && within(&["/sys"])) => {
+            return refuse(
+                "belongs to the kernel",
+                "a box has its own /proc and /dev; leave it out",
+            );
+        }
+        Found::Socket | Found::Special => {
+            return refuse("is not a file or a folder", "only files and folders can be granted");
+        }
+        Found::Folder => Kind::Folder,
+        Found::File | Found::Program => Kind::File,
+    };
+    let key = if access == Access::Writable { "writable" } else { "readonly" };
+    let reason = Reason::new(format!("filesystem.{key} {}", written.value), &written.source);
+    draft.show_links(&resolved, &reason);
+    if resolved.real == Path::new("/") {
+        draft.show_readonly(Path::new("/sys"), &reason);
+        draft.show_entries(&resolved.real, access, &reason);
+    } else {
+        draft.view.grant(&resolved.real, kind, access, reason);
+    }
+    draft.granted.push(path);
+    Ok(())
+}
+
+/// No grant exposes boxrun's own config or state: they decide what the next box may do.
+pub fn hide_own_folders(draft: &mut Draft) -> Result<()> {
+    let reason = Reason::built_in("boxrun's own files");
+    for folder in [&draft.places.config, &draft.places.state] {
+        let own = draft.host.resolve(folder);
+        let mut trees = draft.view.host_trees();
+        if let Some((at, ..)) = trees.find(|(at, ..)| at.starts_with(&own.real)) {
+            let cause = format!("{} holds boxrun's own files", draft.places.show(at));
+            bail!(Failure::new(cause).hint("a box is never shown these; choose another path"));
+        }
+        drop(trees);
+        for link in &own.links {
+            // Mounted on itself, a link cannot be pointed elsewhere.
+            draft.view.protect(&link.at, Kind::File, &reason);
+        }
+        if !draft.view.places(&own.real).is_empty() {
+            draft.view.mask(&own.real, Kind::Folder, &reason);
+            draft.folders.push(own.real);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,137 @@
+//! The box's home, and what passes between it and the login home.
+
+use super::BOX_HOME;
+use super::draft::Draft;
+use super::host::Found;
+use crate::failure::Failure;
+use crate::policy::Sourced;
+use crate::policy::value::{HomePath, HomeScope};
+use crate::policy::view::{Access, Kind, Node, Reason};
+use crate::sys::dir::unique_name;
+use anyhow::{Result, bail};
+use std::path::{Path, PathBuf};
+
+/// The name of the home itself in its [`Home::store`].
+pub const FILES: &str = "home";
+
+#[derive(Debug, Default)]
+pub struct Home {
+    /// The folder that holds the home, and beside it boxrun's records about it.
+    pub store: PathBuf,
+    pub temporary: bool,
+    pub copy: Vec<Transfer>,
+    pub sync: Vec<Transfer>,
+    /// Files on the host to create, with this text, if they are missing.
+    pub held: Vec<(PathBuf, String)>,
+    /// Links to granted paths under the login home, so that `~/notes` works.
+    pub links: Vec<Transfer>,
+    pub mount_points: Vec<(PathBuf, Kind)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Transfer {
+    /// Absolute, and without links.
+    pub host: PathBuf,
+    /// Relative to the box's home.
+    pub inside: PathBuf,
+}
+
+pub(super) fn show(draft: &mut Draft) -> Result<Home> {
+    let (places, policy) = (draft.places, draft.policy);
+    let store = match *policy.home_scope {
+        HomeScope::Project => places.project_state().join("homes").join(draft.profile.home_name()),
+        HomeScope::Profile => places.shared_state().join("homes").join(draft.profile.home_name()),
+        HomeScope::Temporary => places.shared_state().join("temporary").join(unique_name()),
+    };
+    let store = draft.host.resolve(&store).real;
+    draft.make_room(Path::new(BOX_HOME));
+    let node =
+        Node::Host { source: store.join(FILES), kind: Kind::Folder, access: Access::Writable };
+    draft.view.set(BOX_HOME, node, Reason::new("the box's home", &policy.home_scope.source));
+
+    for path in &policy.share {
+        share(draft, path)?;
+    }
+    let mut held = Vec::new();
+    for file in &policy.hold {
+        let host = transfer(draft, &file.path)?.host;
+        if draft.view.places(&host).iter().any(|(_, access)| *access == Access::Writable) {
+            let reason = Reason::new(format!("home.hold {}", file.path), &file.source);
+            draft.view.protect(&host, Kind::File, &reason);
+            held.push((host, file.text_if_missing.clone()));
+        }
+    }
+    let mut transfers = |paths: &[Sourced<HomePath>]| {
+        paths.iter().map(|path| transfer(draft, path)).collect::<Result<Vec<_>>>()
+    };
+    let (copy, sync) = (transfers(&policy.copy)?, transfers(&policy.sync)?);
+    let temporary = *policy.home_scope == HomeScope::Temporary;
+    Ok(Home { store, temporary, copy, sync, held, ..Home::default() })
+}
+
+fn transfer(draft: &mut Draft, path: &HomePath) -> Result<Transfer> {
+    let inside = draft.fill(&path.0);
+    let host = draft.locate(&draft.places.home.join(&inside))?.real;
+    for own in [&draft.places.config, &draft.places.state] {
+        let own = draft.host.resolve(own).real;
+        if host.starts_with(&own) || own.starts_with(&host) {
+            let cause = format!("{path} holds boxrun's own files");
+            bail!(Failure::new(cause).hint("a box is never shown these; choose a narrower path"));
+        }
+    }
+    Ok(Transfer { host, inside })
+}
+
+fn share(draft: &mut Draft, path: &Sourced<HomePath>) -> Result<()> {
+    let Transfer { host, inside } = transfer(draft, path)?;
+    match draft.host.resolve(&host).found {
+        Found::Folder => {}
+        Found::Nothing => draft.folders.push(host.clone()),
+        _ => bail!(
+            Failure::new(format!("{}: {} is not a folder", path.source, path.value))
+                .hint("a shared file could not be saved by rename; list it in home.sync instead")
+        ),
+    }
+    draft.untrusted.push(host.clone());
+    let node = Node::Host { source: host, kind: Kind::Folder, access: Access::Writable };
+    let reason = Reason::new(format!("home.share {}", path.value), &path.source);
+    draft.view.set(Path::new(BOX_HOME).join(inside), node, reason);
+    Ok(())
+}
+
+impl Home {
+    /// Works out what the home must hold for the finished view.
+    pub(super) fn finish(&mut self, draft: &Draft) {
+        let box_home = Path::new(BOX_HOME);
+        let is_own = |at: &Path| draft.view.governing(at).is_some_and(|(top, _)| top == box_home);
+        for (at, entry) in draft.view.iter().filter(|(at, _)| at.parent().is_some_and(is_own)) {
+            let Ok(inside) = at.strip_prefix(box_home).map(PathBuf::from) else { continue };
+            match &entry.node {
+                Node::Link(target) => self.links.push(Transfer { host: target.clone(), inside }),
+                Node::Host { kind, .. } | Node::Mask(kind) => {
+                    self.mount_points.push((inside, *kind))
+                }
+                Node::Generated(_) => self.mount_points.push((inside, Kind::File)),
+                _ => self.mount_points.push((inside, Kind::Folder)),
+            }
+        }
+
+        let mut granted: Vec<_> = draft.granted.iter().collect();
+        granted.sort();
+        for host in granted {
+            let homes = [&draft.places.home, &draft.places.home_as_named];
+            let Some(inside) = homes.iter().find_map(|home| host.strip_prefix(home).ok()) else {
+                continue;
+            };
+            // What the home has of its own stays where it is.
+            let own =
+                self.copy.iter().chain(&self.sync).chain(&self.links).map(|file| &file.inside);
+            let mut own = own.chain(self.mount_points.iter().map(|(at, _)| at));
+            let taken = own.any(|at| at.starts_with(inside) || inside.starts_with(at));
+            let plain = inside.file_name().is_some() && inside.iter().all(|name| name != "..");
+            if plain && !taken && draft.places.home != box_home {
+                self.links.push(Transfer { host: host.clone(), inside: inside.into() });
+            }
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Looks at the host's files, once each, and remembers the links on the way.
+
+use crate::policy::view::Kind;
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+
+/// As many links as the kernel follows.
+const MAX_LINKS: usize = 40;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Found {
+    /// Also a path that the user may not look at, and a loop of links.
+    Nothing,
+    Folder,
+    File,
+    Program,
+    Socket,
+    /// A device or a FIFO.
+    Special,
+}
+
+#[derive(Debug, Clone)]
+pub struct Link {
+    pub at: PathBuf,
+    pub target: PathBuf,
+}
+
+#[derive(Debug, Clone)]
+pub struct Resolved {
+    /// The path without links, whether or not it exists.
+    pub real: PathBuf,
+    pub found: Found,
+    pub links: Vec<Link>,
+}
+
+impl Resolved {
+    /// What a mount point for this would be, if it exists.
+    pub fn kind(&self) -> Option<Kind> {
+        match self.found {
+            Found::Nothing => None,
+            Found::Folder => Some(Kind::Folder),
+            _ => Some(Kind::File),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Host {
+    /// What each path is, or where it points.
+    seen: HashMap<OsString, Result<Found, PathBuf>>,
+    listings: HashMap<PathBuf, Vec<OsString>>,
+}
+
+impl Host {
+    /// Follows the absolute `path` as the kernel would.
+    pub fn resolve(&mut self, path: &Path) -> Resolved {
+        let mut resolved = Resolved { real: "/".into(), found: Found::Folder, links: Vec::new() };
+        self.follow(path, &mut resolved);
+        if resolved.links.len() > MAX_LINKS {
+            resolved.found = Found::Nothing;
+        }
+        resolved
+    }
+
+    fn follow(&mut self, path: &Path, so_far: &mut Resolved) {
+        for component in path.components() {
+            match component {
+                Component::RootDir => (so_far.real, so_far.found) = ("/".into(), Found::Folder),
+                Component::ParentDir => drop(so_far.real.pop()),
+                Component::Normal(name) => {
+                    so_far.real.push(name);
+                    if so_far.found != Found::Folder || so_far.links.len() > MAX_LINKS {
+                        so_far.found = Found::Nothing;
+                        continue;
+                    }
+                    match self.look(&so_far.real) {
+                        Ok(found) => so_far.found = found,
+                        Err(target) => {
+                            so_far
+                                .links
+                                .push(Link { at: so_far.real.clone(), target: target.clone() });
+                            so_far.real.pop();
+                            self.follow(&target, so_far);
+                        }
+                    }
+                }
+                Component::CurDir | Component::Prefix(_) => {}
+            }
+        }
+    }
+
+    fn look(&mut self, path: &Path) -> Result<Found, PathBuf> {
+        if let Some(known) = self.seen.get(path.as_os_str()) {
+            return known.clone();
+        }
+        let found = match path.symlink_metadata() {
+            Err(_) => Ok(Found::Nothing),
+            Ok(file) if file.is_symlink() => path.read_link().map_or(Ok(Found::Nothing), Err),
+            Ok(file) if file.is_dir() => Ok(Found::Folder),
+            Ok(file) if file.file_type().is_socket() => Ok(Found::Socket),
+            Ok(file) if !file.is_file() => Ok(Found::Special),
+            Ok(file) if file.permissions().mode() & 0o111 != 0 => Ok(Found::Program),
+            Ok(_) => Ok(Found::File),
+        };
+        self.seen.insert(path.into(), found.clone());
+        found
+    }
+
+    pub fn exists(&mut self, path: &Path) -> bool {
+        self.resolve(path).found != Found::Nothing
+    }
+
+    /// The names in a folder, sorted.
+    pub fn list(&mut self, folder: &Path) -> &[OsString] {
+        self.listings.entry(folder.into()).or_insert_with(|| {
+            let entries = folder.read_dir().into_iter().flatten().flatten();
+            let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
+            names.sort();
+            names
+        })
+    }
+
+    /// The paths that `pattern` names under `base`. A name in it may end with `*`, for any text.
+    pub fn expand(&mut self, base: &Path, pattern: &Path) -> Vec<PathBuf> {
+        let mut paths = vec![base.to_owned()];
+        for part in pattern {
+            let Some(prefix) = part.as_encoded_bytes().strip_suffix(b"*") else {
+                paths.iter_mut().for_each(|path| path.push(part));
+                continue;
+            };
+            for folder in std::mem::take(&mut paths) {
+                let names = self.list(&folder).iter();
+                let matching = names.filter(|name| name.as_encoded_bytes().starts_with(prefix));
+                paths.extend(matching.map(|name| folder.join(name)));
+            }
+        }
+        paths
+    }
+}

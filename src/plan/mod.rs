@@ -1,0 +1,134 @@
+//! Turns a policy and the facts of this host into plain data that a backend carries out.
+//!
+//! Planning reads the host and changes nothing.
+
+mod command;
+mod draft;
+mod environment;
+mod grants;
+pub mod home;
+mod host;
+mod programs;
+mod steps;
+mod system;
+
+pub use environment::Variable;
+pub use steps::Step;
+
+use crate::config::{Loaded, Places};
+use crate::failure::Message;
+use crate::policy::value::{NetworkMode, UserMode};
+use crate::policy::view::{Access, Node, View};
+use anyhow::Result;
+use draft::Draft;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+pub const BOX_HOME: &str = "/home/agent";
+pub const HOSTNAME: &str = "boxrun";
+
+/// What the command line asks to run.
+#[derive(Debug, Default)]
+pub struct Request {
+    pub entrypoint: Option<OsString>,
+    pub args: Vec<OsString>,
+    /// Whether a profile was named. Only then are `args` added to its command.
+    pub profile_named: bool,
+}
+
+pub struct Plan {
+    pub sandbox: Sandbox,
+    pub home: home::Home,
+    /// Folders that the host must have before the box is built.
+    pub folders: Vec<PathBuf>,
+    /// Things to tell the user before the run.
+    pub notes: Vec<Message>,
+}
+
+/// All that a backend needs to know.
+#[derive(Debug, Clone)]
+pub struct Sandbox {
+    pub outside: Ids,
+    pub inside: Ids,
+    pub network: NetworkMode,
+    pub nested: bool,
+    pub steps: Vec<Step>,
+    /// The places where the box may write, for the second layer.
+    pub writable: Vec<PathBuf>,
+    /// With `programs.enforce`, the only files and trees that may be executed.
+    pub executable: Option<Vec<PathBuf>>,
+    pub argv: Vec<OsString>,
+    pub environment: Vec<Variable>,
+    pub cwd: PathBuf,
+}
+
+impl Sandbox {
+    /// The paths at which the command is looked for, in order.
+    pub fn candidates(&self) -> Vec<PathBuf> {
+        let program = &self.argv[0];
+        if program.as_encoded_bytes().contains(&b'/') {
+            return vec![program.into()];
+        }
+        let path = self
+            .environment
+            .iter()
+            .filter(|variable| variable.name == "PATH" && !program.is_empty());
+        path.flat_map(|path| std::env::split_paths(&path.value))
+            .map(|folder| folder.join(program))
+            .collect()
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Ids {
+    pub uid: u32,
+    pub gid: u32,
+}
+
+pub fn build(places: &Places, loaded: &Loaded, request: &Request) -> Result<Plan> {
+    places.check_project()?;
+    let policy = &loaded.policy;
+    let outside = Ids { uid: places.account.uid, gid: places.account.gid };
+    let inside = match *policy.user {
+        UserMode::Own => outside,
+        UserMode::Root => Ids { uid: 0, gid: 0 },
+    };
+
+    // Each part may narrow what the earlier ones show, so the restrictions come last.
+    let mut draft = Draft::new(places, loaded);
+    system::show(&mut draft);
+    grants::show(&mut draft)?;
+    let mut home = home::show(&mut draft)?;
+    let mut programs = programs::Allowlist::show(&mut draft)?;
+    let shell = command::shell(&mut draft);
+    let argv = command::argv(&mut draft, request, &shell);
+    programs.admit_command(&mut draft, &argv[0], request);
+    system::generate(&mut draft, inside, &shell);
+    grants::hide_own_folders(&mut draft)?;
+    home.finish(&draft);
+
+    let environment = environment::build(&mut draft, &programs, &shell);
+    let sandbox = Sandbox {
+        outside,
+        inside,
+        network: *policy.network,
+        nested: *policy.nested,
+        steps: steps::from_view(&draft.view),
+        writable: writable_places(&draft.view),
+        executable: programs.enforced(&mut draft)?,
+        argv,
+        environment,
+        cwd: places.working_directory().into(),
+    };
+    command::check(&mut draft, &sandbox, &programs)?;
+    Ok(Plan { sandbox, home, folders: draft.folders, notes: draft.notes })
+}
+
+fn writable_places(view: &View) -> Vec<PathBuf> {
+    let writable = view.iter().filter(|(_, entry)| match &entry.node {
+        Node::Host { access, .. } => *access != Access::Readonly,
+        Node::Scratch { .. } | Node::Proc | Node::Terminals => true,
+        Node::Mask(_) | Node::Empty | Node::Link(_) | Node::Generated(_) => false,
+    });
+    writable.map(|(at, _)| at.into()).collect()
+}

@@ -1,0 +1,94 @@
+//! The operating system as every box sees it: libraries, a chosen /etc, and private /dev and /proc.
+
+use super::draft::Draft;
+use super::{BOX_HOME, HOSTNAME, Ids};
+use crate::config::data::SYSTEM;
+use crate::policy::value::NetworkMode;
+use crate::policy::view::{Access, Kind, Node, Reason};
+use crate::sys::dir;
+use std::path::Path;
+
+const SYSTEM_FILES: Reason = Reason::built_in("system files");
+const PRIVATE: Reason = Reason::built_in("private to the box");
+const GENERATED: Reason = Reason::built_in("written by boxrun");
+
+const LINKS: &[(&str, &str)] = &[
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+    ("/etc/mtab", "/proc/self/mounts"),
+];
+
+pub fn show(draft: &mut Draft) {
+    for path in &SYSTEM.readonly {
+        draft.show_readonly(Path::new(path), &SYSTEM_FILES);
+    }
+    for pattern in &SYSTEM.etc {
+        for path in draft.host.expand(Path::new("/etc"), Path::new(pattern)) {
+            draft.show_readonly(&path, &SYSTEM_FILES);
+        }
+    }
+    for (at, mode) in
+        [("/tmp", 0o1777), ("/var/tmp", 0o1777), ("/dev/shm", 0o1777), ("/run", 0o755)]
+    {
+        draft.view.set(at, Node::Scratch { mode }, PRIVATE);
+    }
+    draft.view.set("/dev", Node::Empty, PRIVATE);
+    draft.view.set("/dev/pts", Node::Terminals, PRIVATE);
+    for device in SYSTEM.devices.iter().map(Path::new) {
+        if draft.host.exists(device) {
+            draft.view.grant(device, Kind::File, Access::Device, SYSTEM_FILES);
+        }
+    }
+    for &(at, target) in LINKS {
+        draft.view.set(at, Node::Link(target.into()), PRIVATE);
+    }
+    draft.view.set("/proc", Node::Proc, PRIVATE);
+}
+
+/// Writes the files in /etc that describe the box and not the host.
+pub fn generate(draft: &mut Draft, ids: Ids, shell: &Path) {
+    let plain = |text: &str| text.replace([':', '\n'], "_");
+    let name = plain(user_name(draft, ids.uid));
+    let (Ids { uid, gid }, shell) = (ids, plain(&shell.to_string_lossy()));
+    // Every id but the user's own shows as 65534.
+    let passwd = format!(
+        "{name}:x:{uid}:{gid}::{BOX_HOME}:{shell}\nnobody:x:65534:65534::/nonexistent:/bin/false\n"
+    );
+    let mut hosts = format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n").into_bytes();
+    let mut resolver = Vec::new();
+    if *draft.policy.network == NetworkMode::Host {
+        // Copies, since the host's are often links into /run.
+        let read = |path| dir::read_file(Path::new(path), 16 << 20).unwrap_or_default();
+        hosts = [read("/etc/hosts"), b"\n".into(), hosts].concat();
+        resolver = read("/etc/resolv.conf");
+    }
+    for (at, contents) in [
+        ("/etc/passwd", passwd.into()),
+        ("/etc/group", format!("{name}:x:{gid}:\nnogroup:x:65534:\n").into()),
+        ("/etc/hostname", format!("{HOSTNAME}\n").into()),
+        ("/etc/hosts", hosts),
+        ("/etc/resolv.conf", resolver),
+        ("/etc/nsswitch.conf", b"passwd: files\ngroup: files\nhosts: files dns\n".into()),
+    ] {
+        put(draft, Path::new(at), contents);
+    }
+}
+
+/// Gives the box a file that boxrun writes.
+pub fn put(draft: &mut Draft, at: &Path, contents: Vec<u8>) {
+    if draft.view.backing(at).is_some() && at.symlink_metadata().is_err() {
+        draft.make_room(at);
+    }
+    draft.view.set(at, Node::Generated(contents), GENERATED);
+}
+
+pub fn user_name<'a>(draft: &Draft<'a>, uid: u32) -> &'a str {
+    match &draft.places.account.entry {
+        _ if uid == 0 => "root",
+        Some(entry) => &entry.name,
+        None => "agent",
+    }
+}

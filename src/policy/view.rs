@@ -1,0 +1,208 @@
+//! The file tree as a box sees it: which rule governs each path.
+//!
+//! The mounts are made from this tree and every verdict is read from it, so the two agree.
+
+use super::Source;
+use serde::Serialize;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+/// From the strictest to the widest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Access {
+    Readonly,
+    /// A device node that can be opened, but whose mode and owner cannot change.
+    Device,
+    Writable,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    File,
+    Folder,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Node {
+    /// One of the host's files or trees. `source` has no link in it.
+    Host {
+        source: PathBuf,
+        kind: Kind,
+        access: Access,
+    },
+    /// An empty stand-in for something of the host's.
+    Mask(Kind),
+    /// A read-only folder that holds only what the view puts in it.
+    Empty,
+    /// A writable folder that ends with the box.
+    Scratch {
+        mode: u32,
+    },
+    Link(PathBuf),
+    /// A read-only file that boxrun writes.
+    Generated(Vec<u8>),
+    Proc,
+    Terminals,
+}
+
+/// A rule, as the user would write or recognise it, and where it came from.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Reason {
+    pub rule: Cow<'static, str>,
+    pub source: Source,
+}
+
+impl Reason {
+    pub fn new(rule: impl Into<Cow<'static, str>>, source: &Source) -> Self {
+        Self { rule: rule.into(), source: source.clone() }
+    }
+
+    pub const fn built_in(rule: &'static str) -> Self {
+        Self { rule: Cow::Borrowed(rule), source: Source::BuiltIn }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Entry {
+    pub node: Node,
+    pub reason: Reason,
+}
+
+/// Entries by their path in the box. Whatever the order they came in, the longest path wins.
+#[derive(Debug, Clone, Default)]
+pub struct View {
+    entries: BTreeMap<PathBuf, Entry>,
+}
+
+impl View {
+    /// Puts `node` at `at`, in place of whatever was there.
+    pub fn set(&mut self, at: impl Into<PathBuf>, node: Node, reason: Reason) {
+        self.entries.insert(at.into(), Entry { node, reason });
+    }
+
+    /// Puts `node` at `at`, unless something is there.
+    pub fn offer(&mut self, at: impl Into<PathBuf>, node: Node, reason: &Reason) {
+        self.entries.entry(at.into()).or_insert_with(|| Entry { node, reason: reason.clone() });
+    }
+
+    /// Shows a host path where the host has it. Of two grants for one path, the stricter stays.
+    pub fn grant(&mut self, path: &Path, kind: Kind, access: Access, reason: Reason) {
+        let held = self.entries.get(path).map(|entry| &entry.node);
+        if !matches!(held, Some(Node::Host { access: held, .. }) if *held <= access) {
+            self.set(path, Node::Host { source: path.into(), kind, access }, reason);
+        }
+    }
+
+    /// The entry that decides about `path`, and where it stands.
+    pub fn governing(&self, path: &Path) -> Option<(&Path, &Entry)> {
+        let (at, entry) = path.ancestors().find_map(|at| self.entries.get_key_value(at))?;
+        Some((at, entry))
+    }
+
+    /// The host's path that the box finds at `path`, and how the box may use it.
+    pub fn backing(&self, path: &Path) -> Option<(PathBuf, Access)> {
+        let (at, entry) = self.governing(path)?;
+        let Node::Host { source, access, .. } = &entry.node else { return None };
+        Some((rebase(path, at, source)?, *access))
+    }
+
+    /// Every place in the box at which the host's `path` shows.
+    pub fn places(&self, path: &Path) -> Vec<(PathBuf, Access)> {
+        let mut places: Vec<_> = self
+            .host_trees()
+            .filter_map(|(at, source, _)| rebase(path, source, at))
+            .filter_map(|place| match self.backing(&place) {
+                Some((found, access)) if found == path => Some((place, access)),
+                _ => None,
+            })
+            .collect();
+        places.sort();
+        places.dedup();
+        places
+    }
+
+    /// Each of the host's files or trees: its place in the box, its source and its access.
+    pub fn host_trees(&self) -> impl Iterator<Item = (&Path, &Path, Access)> {
+        self.iter().filter_map(|(at, entry)| match &entry.node {
+            Node::Host { source, access, .. } => Some((at, source.as_path(), *access)),
+            _ => None,
+        })
+    }
+
+    /// Makes the host's `path` read-only wherever the box could write it.
+    pub fn protect(&mut self, path: &Path, kind: Kind, reason: &Reason) {
+        for (at, _) in self.places(path).into_iter().filter(|(_, how)| *how == Access::Writable) {
+            let node = Node::Host { source: path.into(), kind, access: Access::Readonly };
+            self.set(at, node, reason.clone());
+        }
+    }
+
+    /// Covers the host's `path` wherever the box could see it.
+    pub fn mask(&mut self, path: &Path, kind: Kind, reason: &Reason) {
+        for (at, _) in self.places(path) {
+            self.set(at, Node::Mask(kind), reason.clone());
+        }
+    }
+
+    /// Whether the box has anything at or below `path`.
+    pub fn reaches(&self, path: &Path) -> bool {
+        use std::ops::Bound::{Included, Unbounded};
+        let next = self.entries.range::<Path, _>((Included(path), Unbounded)).next();
+        next.is_some_and(|(at, _)| at.starts_with(path)) || self.backing(path).is_some()
+    }
+
+    /// All entries, each folder before what is in it.
+    pub fn iter(&self) -> impl Iterator<Item = (&Path, &Entry)> {
+        self.entries.iter().map(|(at, entry)| (at.as_path(), entry))
+    }
+}
+
+/// `path`, with its leading `from` replaced by `to`.
+pub fn rebase(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
+    let rest = path.strip_prefix(from).ok()?;
+    Some(if rest.as_os_str().is_empty() { to.into() } else { to.join(rest) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn view(grants: &[(&str, Access)]) -> View {
+        let mut view = View::default();
+        for (path, access) in grants {
+            view.grant(Path::new(path), Kind::Folder, *access, Reason::built_in("test"));
+        }
+        view
+    }
+
+    #[test]
+    fn the_longest_grant_wins_and_a_tie_goes_to_the_stricter_in_any_order() {
+        use Access::*;
+        let mut grants =
+            [("/a", Writable), ("/a/b", Writable), ("/a/b", Readonly), ("/a/b/c", Writable)];
+        for _ in 0..2 {
+            let view = view(&grants);
+            let access = |path| view.backing(Path::new(path)).map(|(_, access)| access);
+            assert_eq!(access("/a/x"), Some(Writable));
+            assert_eq!(access("/a/b/x"), Some(Readonly));
+            assert_eq!(access("/a/b/c/x"), Some(Writable));
+            assert_eq!(access("/ab"), None);
+            grants.reverse();
+        }
+    }
+
+    #[test]
+    fn a_mask_covers_every_place_where_a_path_shows() {
+        let mut view = view(&[("/h", Access::Readonly)]);
+        let shared =
+            Node::Host { source: "/h/s".into(), kind: Kind::Folder, access: Access::Writable };
+        view.set("/box/s", shared, Reason::built_in("test"));
+        let secret = Path::new("/h/s/key");
+        assert_eq!(view.places(secret).len(), 2);
+        view.mask(secret, Kind::File, &Reason::built_in("test"));
+        assert_eq!(view.places(secret), []);
+    }
+}

@@ -1,0 +1,192 @@
+//! Gets the box's home ready, whatever an earlier box left in it.
+
+use super::{Say, sync};
+use crate::failure::{Failure, Message};
+use crate::git;
+use crate::plan::home::{FILES, Home, Transfer};
+use crate::policy::view::Kind;
+use crate::sys::dir::{self, Dir, if_present};
+use anyhow::{Context, Result};
+use rustix::fs::FileType;
+use std::ffi::OsStr;
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+const MAX_COPIED_FILE: u64 = 64 << 20;
+const MAX_COPIED_DEPTH: usize = 16;
+
+pub struct Prepared<'a> {
+    plan: &'a Home,
+    store: Dir,
+    files: Dir,
+}
+
+impl<'a> Prepared<'a> {
+    pub fn new(plan: &'a Home, say: Say) -> Result<Self> {
+        let home = Self::open(plan).map_err(|error| {
+            Failure::new(format!(
+                "cannot prepare the box's home in {}: {error}",
+                plan.store.display()
+            ))
+            .hint("make that folder writable, or point XDG_STATE_HOME at one that is")
+        })?;
+        for (path, text) in &plan.held {
+            create_if_missing(path, text)
+                .with_context(|| format!("cannot create {}", path.display()))?;
+        }
+        for file in &plan.copy {
+            if let Err(error) = home.copy(file, MAX_COPIED_DEPTH) {
+                say(&Message::new(format!(
+                    "{} was not copied into the box: {error}",
+                    file.host.display()
+                )));
+            }
+        }
+        for link in &plan.links {
+            // A file of the box's own keeps its place. The granted path works either way.
+            let _ = home.link(link);
+        }
+        home.sync(say);
+        Ok(home)
+    }
+
+    fn open(plan: &'a Home) -> io::Result<Self> {
+        let store =
+            if plan.temporary { claim_temporary(&plan.store)? } else { Dir::create(&plan.store)? };
+        let files = enter(&store, FILES.as_ref())?;
+        for (path, kind) in &plan.mount_points {
+            let (folder, name) = files.walk_to(path, enter)?;
+            match kind {
+                Kind::Folder => drop(enter(&folder, name)?),
+                Kind::File if folder.kind(name) == Some(FileType::RegularFile) => {}
+                Kind::File => {
+                    set_aside(&folder, name).and_then(|()| folder.replace(name, b"", 0o600))?
+                }
+            }
+        }
+        Ok(Self { plan, store, files })
+    }
+
+    pub fn finish(self, say: Say) {
+        self.sync(say);
+    }
+
+    fn sync(&self, say: Say) {
+        for file in &self.plan.sync {
+            if let Err(error) = sync::reconcile(&self.store, &self.files, file) {
+                say(&Message::new(format!("{} was not synced: {error}", file.host.display())));
+            }
+        }
+    }
+
+    fn copy(&self, file: &Transfer, levels: usize) -> io::Result<()> {
+        let Some((source, name)) = if_present(Dir::holding(&file.host))? else { return Ok(()) };
+        match source.kind(name) {
+            Some(FileType::RegularFile) => self.copy_file(&source.file(name)?, &file.inside),
+            Some(FileType::Directory) if levels > 0 => {
+                source.child(name)?.entries()?.iter().try_for_each(|(name, _)| {
+                    let inner =
+                        Transfer { host: file.host.join(name), inside: file.inside.join(name) };
+                    self.copy(&inner, levels - 1)
+                })
+            }
+            Some(FileType::Directory) => Err(io::Error::other("it is more than 16 folders deep")),
+            _ => Ok(()),
+        }
+    }
+
+    fn copy_file(&self, source: &std::fs::File, inside: &Path) -> io::Result<()> {
+        let original = source.metadata()?;
+        let (folder, name) = self.files.walk_to(inside, enter)?;
+        match folder.file(name).and_then(|file| file.metadata()?.modified()) {
+            Ok(modified) if modified >= original.modified()? => return Ok(()),
+            Ok(_) => {}
+            Err(_) => set_aside(&folder, name)?,
+        }
+        let mut contents = dir::read_all(source, MAX_COPIED_FILE)?;
+        if inside.ends_with(".gitconfig") || inside.ends_with("git/config") {
+            let variables = git::config::parse(&contents).map_err(|malformed| {
+                io::Error::other(format!("line {} is malformed", malformed.line))
+            })?;
+            contents =
+                git::config::render(variables.iter().filter(|variable| !variable.is_credential()));
+        }
+        folder.replace(name, &contents, original.mode() & 0o700 | 0o600)?;
+        folder.file(name)?.set_modified(original.modified()?)
+    }
+
+    fn link(&self, link: &Transfer) -> io::Result<()> {
+        let (folder, name) = self.files.walk_to(&link.inside, |folder, name| {
+            let _ = folder.make_dir(name, 0o700);
+            folder.child(name)
+        })?;
+        match folder.read_link(name) {
+            Ok(target) if target == link.host => return Ok(()),
+            Ok(_) => folder.remove(name)?,
+            Err(_) => {}
+        }
+        folder.make_link(name, &link.host)
+    }
+}
+
+impl Drop for Prepared<'_> {
+    fn drop(&mut self) {
+        if self.plan.temporary
+            && let Ok((all, name)) = Dir::holding(&self.plan.store)
+        {
+            let _ = all.remove(name);
+        }
+    }
+}
+
+/// Makes and locks a temporary home, and removes those that killed runs left unlocked.
+fn claim_temporary(path: &Path) -> io::Result<Dir> {
+    let all = Dir::create(path.parent().unwrap_or(path))?;
+    all.lock()?;
+    for (name, _) in all.entries()? {
+        if all.child(&name).is_ok_and(|home| home.try_lock()) {
+            let _ = all.remove(&name);
+        }
+    }
+    let store = Dir::create(path)?;
+    store.lock()?;
+    Ok(store)
+}
+
+/// Opens the folder `name`, making it first if it is missing or something else has its place.
+pub fn enter(parent: &Dir, name: &OsStr) -> io::Result<Dir> {
+    if parent.kind(name) != Some(FileType::Directory) {
+        set_aside_unless(parent, name, FileType::Directory)?;
+        // Another box of this home may be starting too.
+        match parent.make_dir(name, 0o700) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
+        }
+    }
+    parent.reopen_for_owner(name)
+}
+
+/// Frees a name for a regular file. What was there is kept under another, unless it is a link.
+pub fn set_aside(parent: &Dir, name: &OsStr) -> io::Result<()> {
+    set_aside_unless(parent, name, FileType::RegularFile)
+}
+
+fn set_aside_unless(parent: &Dir, name: &OsStr, wanted: FileType) -> io::Result<()> {
+    match parent.kind(name) {
+        None => Ok(()),
+        Some(kind) if kind == wanted => Ok(()),
+        Some(FileType::Symlink) => parent.remove(name),
+        Some(_) => {
+            parent.rename(name, parent, format!("displaced-{}", dir::unique_name()).as_ref())
+        }
+    }
+}
+
+fn create_if_missing(path: &Path, text: &str) -> io::Result<()> {
+    let (folder, name) = Dir::holding(path)?;
+    match folder.new_file(name, 0o600) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        created => created?.write_all(text.as_bytes()),
+    }
+}

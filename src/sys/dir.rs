@@ -1,0 +1,232 @@
+//! File access in a tree that a box can write.
+//!
+//! Every step goes through a directory descriptor, follows no link and never waits on a FIFO.
+
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
+use rustix::io::Errno;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+const DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+const FILE: OFlags =
+    OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
+/// How deep `remove` goes. Each level holds a descriptor.
+const MAX_DEPTH: usize = 200;
+
+pub struct Dir(OwnedFd);
+
+impl Dir {
+    /// Opens a folder whose own path can be trusted.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Ok(Self(fs::open(path, DIRECTORY, Mode::empty())?))
+    }
+
+    /// The same, but creates it, for the user alone, if it is missing.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        use std::os::unix::fs::DirBuilderExt;
+        Self::open(path).or_else(|_| {
+            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+            Self::open(path)
+        })
+    }
+
+    /// Opens the folder that holds the absolute `path`, unless a link is on the way to it.
+    pub fn holding(path: &Path) -> io::Result<(Self, &OsStr)> {
+        let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+        let no_links = fs::ResolveFlags::NO_SYMLINKS;
+        Ok((Self(fs::openat2(fs::CWD, folder, DIRECTORY, Mode::empty(), no_links)?), name))
+    }
+
+    pub fn child(&self, name: &OsStr) -> io::Result<Self> {
+        Ok(Self(fs::openat(&self.0, name, DIRECTORY | OFlags::NOFOLLOW, Mode::empty())?))
+    }
+
+    /// Opens the folder that holds `relative`, and gives the name in it.
+    pub fn parent_of<'p>(&self, relative: &'p Path) -> io::Result<(Self, &'p OsStr)> {
+        self.walk_to(relative, Self::child)
+    }
+
+    /// Like `parent_of`, with `step` to enter each folder on the way.
+    pub fn walk_to<'p>(
+        &self,
+        relative: &'p Path,
+        step: impl Fn(&Self, &OsStr) -> io::Result<Self>,
+    ) -> io::Result<(Self, &'p OsStr)> {
+        let mut names = Vec::new();
+        for component in relative.components() {
+            match component {
+                Component::Normal(name) => names.push(name),
+                _ => return Err(io::Error::other("the path leaves its folder")),
+            }
+        }
+        let last = names.pop().ok_or_else(|| io::Error::other("the path is empty"))?;
+        let start = Self(self.0.try_clone()?);
+        Ok((names.into_iter().try_fold(start, |dir, name| step(&dir, name))?, last))
+    }
+
+    pub fn stat(&self, name: &OsStr) -> io::Result<Stat> {
+        Ok(fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW)?)
+    }
+
+    pub fn kind(&self, name: &OsStr) -> Option<FileType> {
+        self.stat(name).ok().map(|stat| FileType::from_raw_mode(stat.st_mode))
+    }
+
+    pub fn make_dir(&self, name: &OsStr, mode: u32) -> io::Result<()> {
+        Ok(fs::mkdirat(&self.0, name, Mode::from_raw_mode(mode))?)
+    }
+
+    pub fn make_link(&self, name: &OsStr, target: &Path) -> io::Result<()> {
+        Ok(fs::symlinkat(target, &self.0, name)?)
+    }
+
+    pub fn read_link(&self, name: &OsStr) -> io::Result<PathBuf> {
+        let target = fs::readlinkat(&self.0, name, Vec::new())?;
+        Ok(OsString::from_vec(target.into_bytes()).into())
+    }
+
+    /// Opens a regular file for reading.
+    pub fn file(&self, name: &OsStr) -> io::Result<File> {
+        regular(fs::openat(&self.0, name, FILE | OFlags::NOFOLLOW, Mode::empty())?)
+    }
+
+    /// Creates a file that did not exist.
+    pub fn new_file(&self, name: &OsStr, mode: u32) -> io::Result<File> {
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        Ok(fs::openat(&self.0, name, flags, Mode::from_raw_mode(mode))?.into())
+    }
+
+    /// Replaces `name` in one step: a reader sees the old file or all of the new one.
+    pub fn replace(&self, name: &OsStr, contents: &[u8], mode: u32) -> io::Result<()> {
+        let draft = OsString::from(format!(".boxrun-{}", unique_name()));
+        let written = self.new_file(&draft, mode).and_then(|mut file| {
+            file.write_all(contents)?;
+            self.rename(&draft, self, name)
+        });
+        if written.is_err() {
+            let _ = self.remove(&draft);
+        }
+        written
+    }
+
+    pub fn rename(&self, name: &OsStr, to: &Dir, new_name: &OsStr) -> io::Result<()> {
+        Ok(fs::renameat(&self.0, name, &to.0, new_name)?)
+    }
+
+    /// Every entry but `.` and `..`.
+    pub fn entries(&self) -> io::Result<Vec<(OsString, FileType)>> {
+        let mut entries = Vec::new();
+        for entry in fs::Dir::read_from(&self.0)? {
+            let entry = entry?;
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            let kind = match entry.file_type() {
+                FileType::Unknown => self.kind(name).unwrap_or(FileType::Unknown),
+                kind => kind,
+            };
+            if name != "." && name != ".." {
+                entries.push((name.to_owned(), kind));
+            }
+        }
+        Ok(entries)
+    }
+
+    /// Removes `name` and all below it, read-only folders too.
+    pub fn remove(&self, name: &OsStr) -> io::Result<()> {
+        self.remove_within(name, MAX_DEPTH)
+    }
+
+    fn remove_within(&self, name: &OsStr, levels: usize) -> io::Result<()> {
+        match fs::unlinkat(&self.0, name, AtFlags::empty()) {
+            Ok(()) | Err(Errno::NOENT) => return Ok(()),
+            Err(Errno::ISDIR | Errno::PERM) if levels > 0 => {}
+            Err(error) => return Err(error.into()),
+        }
+        let dir = self.reopen_for_owner(name)?;
+        for (entry, _) in dir.entries()? {
+            dir.remove_within(&entry, levels - 1)?;
+        }
+        Ok(fs::unlinkat(&self.0, name, AtFlags::REMOVEDIR)?)
+    }
+
+    /// Opens a folder, first giving its owner back any permission that was taken away.
+    pub fn reopen_for_owner(&self, name: &OsStr) -> io::Result<Self> {
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let handle = fs::openat(&self.0, name, flags, Mode::empty())?;
+        let mode = Mode::from_raw_mode(fs::fstat(&handle)?.st_mode);
+        if !mode.contains(Mode::RWXU) {
+            // By descriptor, so that a link swapped in meanwhile is not followed.
+            fs::chmod(descriptor_path(handle.as_fd()), mode | Mode::RWXU)?;
+        }
+        Ok(Self(fs::openat(&handle, ".", DIRECTORY, Mode::empty())?))
+    }
+
+    /// Takes this folder's lock if nobody holds it. It ends with the descriptor.
+    pub fn try_lock(&self) -> bool {
+        fs::flock(&self.0, fs::FlockOperation::NonBlockingLockExclusive).is_ok()
+    }
+
+    pub fn lock(&self) -> io::Result<()> {
+        Ok(rustix::io::retry_on_intr(|| fs::flock(&self.0, fs::FlockOperation::LockExclusive))?)
+    }
+}
+
+impl AsFd for Dir {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// A path that names exactly the file behind `fd`.
+pub fn descriptor_path(fd: BorrowedFd) -> PathBuf {
+    format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&fd)).into()
+}
+
+/// A name that no other process on this host is making.
+pub fn unique_name() -> String {
+    static COUNT: AtomicU32 = AtomicU32::new(0);
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    format!("{now:x}-{:x}-{:x}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
+}
+
+/// Opens a regular file, following links.
+pub fn open_file(path: &Path) -> io::Result<File> {
+    regular(fs::open(path, FILE, Mode::empty())?)
+}
+
+/// Reads a regular file of at most `limit` bytes, following links.
+pub fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    read_all(&open_file(path)?, limit)
+}
+
+pub fn read_all(file: &File, limit: u64) -> io::Result<Vec<u8>> {
+    let size = file.metadata()?.len();
+    if size <= limit {
+        let mut bytes = Vec::with_capacity(size as usize + 1);
+        if file.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit {
+            return Ok(bytes);
+        }
+    }
+    let cause = format!("it is larger than the limit of {} MiB", limit >> 20);
+    Err(io::Error::new(io::ErrorKind::FileTooLarge, cause))
+}
+
+fn regular(fd: OwnedFd) -> io::Result<File> {
+    match FileType::from_raw_mode(fs::fstat(&fd)?.st_mode) {
+        FileType::RegularFile => Ok(fd.into()),
+        _ => Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file")),
+    }
+}
+
+/// `None` in place of the error for a path that leads nowhere.
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    match result {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+        result => result.map(Some),
+    }
+}

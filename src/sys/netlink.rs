@@ -1,0 +1,47 @@
+//! The few routing requests that set up a private network namespace.
+
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use std::io;
+use std::os::fd::OwnedFd;
+
+/// Loopback is the first interface of every network namespace.
+const LOOPBACK: u32 = 1;
+const HEADER: usize = 16;
+
+/// A routing socket. It stays bound to the namespace in which it was opened.
+pub struct Routing(OwnedFd);
+
+impl Routing {
+    pub fn open() -> io::Result<Self> {
+        let socket =
+            net::socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, None)?;
+        Ok(Self(socket))
+    }
+
+    pub fn raise_loopback(&self) -> io::Result<()> {
+        let up = libc::IFF_UP as u32;
+        // struct ifinfomsg: family and type, index, flags, and which flags to change.
+        let link = [0, LOOPBACK, up, up].map(u32::to_ne_bytes).concat();
+        self.request(libc::RTM_NEWLINK, 0, &link)
+    }
+
+    fn request(&self, kind: u16, flags: libc::c_int, body: &[u8]) -> io::Result<()> {
+        let flags = (flags | libc::NLM_F_REQUEST | libc::NLM_F_ACK) as u16;
+        let mut message = Vec::with_capacity(HEADER + body.len());
+        message.extend(((HEADER + body.len()) as u32).to_ne_bytes());
+        message.extend(kind.to_ne_bytes());
+        message.extend(flags.to_ne_bytes());
+        message.resize(HEADER, 0);
+        message.extend(body);
+        net::send(&self.0, &message, SendFlags::empty())?;
+
+        // The answer is a header and a negated errno; the rest repeats the request.
+        let mut answer = [0; HEADER + 4];
+        net::recv(&self.0, &mut answer, RecvFlags::empty())?;
+        let [.., a, b, c, d] = answer;
+        match i32::from_ne_bytes([a, b, c, d]) {
+            0 => Ok(()),
+            error => Err(io::Error::from_raw_os_error(-error)),
+        }
+    }
+}

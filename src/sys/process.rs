@@ -1,0 +1,60 @@
+//! Starting processes, and what they inherit.
+
+use super::check;
+use nix::sched::CloneFlags;
+use nix::sys::signal::{SigHandler, Signal};
+use nix::unistd::Pid;
+use std::io;
+use std::os::fd::RawFd;
+
+/// Runs `child` in a copy of this process, inside new `namespaces`.
+///
+/// Call this before starting any thread. The C library does not know about this
+/// copy, so a lock held by another thread would stay locked in it for ever.
+pub fn fork_into(namespaces: CloneFlags, child: impl FnOnce() -> u8) -> io::Result<Pid> {
+    let flags = libc::c_long::from(namespaces.bits() | libc::SIGCHLD);
+    // SAFETY: with no stack and no CLONE_VM, clone is fork: the child has its own copy
+    // of all memory. It never returns from `finish`, so no value is dropped twice.
+    let pid = check(unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) })?;
+    finish(pid as libc::pid_t, child)
+}
+
+/// Runs `child` in a copy of this process. It may allocate, but must take no other lock.
+pub fn fork(child: impl FnOnce() -> u8) -> io::Result<Pid> {
+    // SAFETY: the child has its own copy of all memory, and the C library resets its
+    // allocator's locks there. It never returns from `finish`.
+    let pid = check(unsafe { libc::fork() }.into())?;
+    finish(pid as libc::pid_t, child)
+}
+
+fn finish(pid: libc::pid_t, child: impl FnOnce() -> u8) -> io::Result<Pid> {
+    if pid != 0 {
+        return Ok(Pid::from_raw(pid));
+    }
+    // Unwinding would run the parent's destructors a second time.
+    let status = std::panic::catch_unwind(std::panic::AssertUnwindSafe(child));
+    // SAFETY: `_exit` takes no pointer and runs none of the parent's exit handlers.
+    unsafe { libc::_exit(status.unwrap_or(crate::failure::status::REFUSED).into()) }
+}
+
+/// Closes every descriptor above 2 except `keep`.
+///
+/// For the child of a fork, whose inherited handles are never used or dropped.
+pub fn close_inherited(keep: RawFd) -> io::Result<()> {
+    let keep = keep as libc::c_uint;
+    for (first, last) in [(3, keep.saturating_sub(1)), (keep.max(2) + 1, libc::c_uint::MAX)] {
+        if first <= last {
+            // SAFETY: the handles that own these descriptors live in frames above
+            // `finish`, to which the child never returns.
+            check(unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) })?;
+        }
+    }
+    Ok(())
+}
+
+/// Undoes an inherited "ignore" for `signal`.
+pub fn default_action(signal: Signal) -> io::Result<()> {
+    // SAFETY: the default action runs none of our code in a signal context.
+    unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) }?;
+    Ok(())
+}
