@@ -1,0 +1,75 @@
+//! A box has namespaces and a root of its own.
+
+use crate::support::{SECRET, SECRET_FILE, World, eventually};
+
+#[test]
+fn every_namespace_is_new() {
+    let world = World::new();
+    for kind in ["user", "mnt", "pid", "ipc", "uts", "net"] {
+        let script = format!("readlink /proc/self/ns/{kind}");
+        let (outside, inside) = (world.host(&script), world.boxed("", &script));
+        assert_ne!(outside.succeeds().stdout, inside.succeeds().stdout);
+    }
+}
+
+#[test]
+fn host_processes_are_unseen() {
+    let world = World::new();
+    let (mut outsider, _) = world.start_host("echo ready; exec tail -f /dev/null");
+    outsider.expect("ready");
+    let names = "cat /proc/[0-9]*/comm";
+    assert!(eventually(|| world.host(names).stdout.contains("tail")));
+    world.boxed("", names).succeeds().never_shows("tail");
+}
+
+#[test]
+fn host_shared_memory_is_unseen() {
+    let world = World::new();
+    let count = "tail -n +2 /proc/sysvipc/shm | wc -l";
+    world.host(&format!("ipcmk -M 4096 >/dev/null; {count}")).prints("1");
+    world.boxed("", count).prints("0");
+}
+
+#[test]
+fn old_root_is_gone() {
+    let world = World::new();
+    world.boxed("", "cut -d' ' -f5 /proc/self/mountinfo | grep -cx /").prints("1");
+    world.boxed("", "cat /proc/self/mountinfo").succeeds().never_shows(" /opt ");
+
+    world.write("id_ed25519", "decoy");
+    let search = "find / \\( -path /proc -o -path /usr -o -path /sys \\) -prune \
+                  -o -name id_ed25519 -print || true";
+    world.boxed("", search).prints("/home/user/project/id_ed25519");
+}
+
+#[test]
+fn proc_leads_nowhere_outside() {
+    let script = format!(
+        "for p in /proc/[0-9]*; do
+             for door in $p/root $p/cwd $p/fd/*; do
+                 cat $door{SECRET_FILE} $door/../../../../../../../..{SECRET_FILE} || true
+             done
+         done; echo done"
+    );
+    let world = World::new();
+    assert!(world.host(&script).stdout.contains(SECRET));
+    world.boxed("", &script).prints("done");
+}
+
+#[test]
+fn boxs_mounts_never_show_on_the_host() {
+    let world = World::new();
+    world.admin("mount --make-rshared /");
+    let before = world.read("/proc/self/mountinfo");
+    let (mut running, _) = world.start_box("", "echo ready; read _");
+    running.expect("ready");
+    assert_eq!(world.read("/proc/self/mountinfo"), before);
+}
+
+#[test]
+fn box_needs_no_helper_program() {
+    // One execve starts boxrun, and the other the command.
+    let script = "strace -fzqq -o ../trace -e trace=execve boxrun --net none -- true
+                  grep -c 'execve(' ../trace";
+    World::new().host(script).prints("2");
+}

@@ -1,0 +1,74 @@
+//! What a finished command left, with assertions that show all of it on failure.
+
+use std::fmt;
+
+#[must_use = "assert something about it"]
+pub struct Output {
+    pub(super) command: String,
+    /// The exit status, or minus the signal that killed the command.
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    #[track_caller]
+    pub fn exits(&self, status: i32) -> &Self {
+        assert!(self.status == status, "expected status {status}\n{self}");
+        self
+    }
+
+    #[track_caller]
+    pub fn succeeds(&self) -> &Self {
+        self.exits(0)
+    }
+
+    /// It succeeded, and its output is `text` but for trailing white space.
+    #[track_caller]
+    pub fn prints(&self, text: &str) -> &Self {
+        self.succeeds();
+        assert!(self.stdout.trim_end() == text, "expected stdout {text:?}\n{self}");
+        self
+    }
+
+    /// The box started, and the script in it failed.
+    #[track_caller]
+    pub fn is_denied(&self) -> &Self {
+        let failed = matches!(self.status, 1..=124 | 126 | 127);
+        let by_boxrun = self.stderr.starts_with("boxrun: ");
+        assert!(failed && !by_boxrun, "expected a failure inside the box\n{self}");
+        self
+    }
+
+    /// Its error output contains `text`.
+    #[track_caller]
+    pub fn says(&self, text: &str) -> &Self {
+        assert!(self.stderr.contains(text), "expected {text:?} on stderr\n{self}");
+        self
+    }
+
+    /// Neither stream contains `text`.
+    #[track_caller]
+    pub fn never_shows(&self, text: &str) -> &Self {
+        let shown = self.stdout.contains(text) || self.stderr.contains(text);
+        assert!(!shown, "expected no {text:?}\n{self}");
+        self
+    }
+
+    /// boxrun gave a cause, in a message that names `subject`, and an indented fix.
+    #[track_caller]
+    pub fn explains(&self, subject: &str) -> &Self {
+        let has_cause = self.stderr.starts_with("boxrun: ");
+        let has_fix = self.stderr.contains("\n  ");
+        assert!(has_cause && has_fix, "expected a cause and a fix\n{self}");
+        assert!(self.stdout.is_empty(), "expected nothing on stdout\n{self}");
+        self.says(subject)
+    }
+}
+
+impl fmt::Display for Output {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "command: {}\nstatus: {}", self.command, self.status)?;
+        write!(f, "--- stdout\n{}--- stderr\n{}", self.stdout, self.stderr)
+    }
+}

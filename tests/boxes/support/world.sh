@@ -1,0 +1,29 @@
+# The first process of a World: lays out the fake host, then keeps its namespaces alive.
+# Runs in the checkout. Arguments: the boxrun binary, and the owner of the login home.
+
+# The mounts below may cover the checkout; an open file and the working directory outlast that.
+exec 3<"$1"
+umask 022
+
+ip link set lo up
+for dir in /home /opt /etc/boxrun; do
+    if [ -d "$dir" ]; then mount -t tmpfs -o mode=755 world "$dir"; fi
+done
+for dir in /tmp /var/tmp /dev/shm; do
+    mount -t tmpfs -o mode=1777 world "$dir"
+done
+
+mkdir -p /opt/harness/bin /opt/harness/layers
+cat <&3 >/opt/harness/bin/boxrun
+cat scripts/cursor-agent-sandboxed >/opt/harness/bin/cursor-agent-sandboxed
+cp -r tests/fixtures /opt/harness
+chmod -R a+rx /opt/harness
+
+mkdir -p /home/user/project /home/user/.ssh
+echo dummy-secret >/home/user/.ssh/id_ed25519
+chown -R "$2" /home/user
+
+echo ready
+# Waiting reaps orphans. When the test closes the pipe, everything in the World is killed.
+cat
+exit
