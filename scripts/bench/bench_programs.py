@@ -1,0 +1,33 @@
+"""The time to start a box that allows 100 programs, each a mount of its own."""
+
+import json
+from pathlib import Path
+
+import bubblewrap
+from harness import Comparison
+
+COUNT = 100
+
+
+def is_plain_program(path):
+    """Links and scripts would bring more files with them, and so change the count."""
+    if path.is_symlink() or not path.is_file() or path.stat().st_mode & 0o7005 != 0o005:
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
+def measure(host):
+    programs = [path.name for path in sorted(Path("/usr/bin").iterdir()) if is_plain_program(path)]
+    names = ["true", *(name for name in programs if name.isalnum() and name != "true")][:COUNT]
+    profile = host.home / "programs.toml"
+    profile.write_text(f"[programs]\nallow = {json.dumps(names)}\n")
+    profile.chmod(0o644)
+
+    flags = ["--profile", str(profile)]
+    ours, same = host.time(
+        [host.boxrun, *flags, "--", "true"],
+        bubblewrap.same_box(host, flags),
+        runs=20,
+    )
+    yield Comparison(f"{len(names)} allowed programs", ours, "bwrap, a bind each", same, target=0.2)

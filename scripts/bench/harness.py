@@ -1,0 +1,109 @@
+"""What the benchmarks share: a scratch host to run on, timing, and the form of a result."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+UNPRIVILEGED_ID = 4242
+ROUNDS = 5
+
+
+@dataclass
+class Comparison:
+    """boxrun's time beside another's, in seconds. `target` is the highest acceptable ratio."""
+
+    case: str
+    time: float
+    rival: str
+    rival_time: float
+    target: float | None = None
+
+    def ratio(self):
+        return self.time / self.rival_time
+
+    def is_met(self):
+        return self.target is None or self.ratio() <= self.target
+
+    def cells(self):
+        verdict = "met" if self.is_met() else "MISSED"
+        return (
+            self.case,
+            f"{self.time * 1000:6.2f} ms",
+            self.rival,
+            f"{self.rival_time * 1000:6.2f} ms",
+            f"{self.ratio():.2f}",
+            "" if self.target is None else f"{self.target:.2f} or less: {verdict}",
+        )
+
+
+class Host:
+    """A login home with a project in it, used by an unprivileged user with no network."""
+
+    def __init__(self, root):
+        self.root = root
+        self.home = root / "home"
+        self.project = self.home / "project"
+        self.boxrun = str(root / "boxrun")
+
+    def run(self, *argv):
+        """Runs a command in the project, and returns its output."""
+        if os.geteuid() == 0:
+            ids = [f"--reuid={UNPRIVILEGED_ID}", f"--regid={UNPRIVILEGED_ID}"]
+            isolate = ["unshare", "--net", "setpriv", "--clear-groups", *ids]
+        else:
+            isolate = ["unshare", "--net", "--map-current-user"]
+        home = str(self.home)
+        result = subprocess.run(
+            [*isolate, *argv],
+            cwd=self.project,
+            env={"PATH": "/usr/bin:/bin", "HOME": home, "BOXRUN_LOGIN_HOME": home},
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+            capture_output=True,
+            text=True,
+        )
+        if result.returncode != 0:
+            sys.exit(f"bench: this failed: {shlex.join(argv)}\n{result.stderr}")
+        return result.stdout
+
+    def time(self, *commands, runs=40):
+        """Each command's median time. They take turns, so that a busy spell slows them alike."""
+        report = self.home / "hyperfine.json"
+        options = ["-N", "--warmup=5", f"--runs={runs}", f"--export-json={report}"]
+        samples = [[] for _ in commands]
+        for _ in range(ROUNDS):
+            self.run("hyperfine", *options, *map(shlex.join, commands))
+            for times, result in zip(samples, json.loads(report.read_text())["results"]):
+                times += result["times"]
+        return [statistics.median(times) for times in samples]
+
+
+@contextmanager
+def scratch_host():
+    """A `Host` whose project is a small git repository."""
+    binary = os.environ.get("BOXRUN_BIN", CHECKOUT / "target/release/boxrun")
+    with tempfile.TemporaryDirectory(prefix="boxrun-bench-") as root:
+        host = Host(Path(root).resolve())
+        host.project.mkdir(parents=True)
+        # The unprivileged user may not be able to reach the checkout.
+        shutil.copy(binary, host.boxrun)
+        if os.geteuid() == 0:
+            for path in (host.root, host.home, host.project, host.boxrun):
+                os.chown(path, UNPRIVILEGED_ID, UNPRIVILEGED_ID)
+        host.run("touch", *(f"file{n}" for n in range(20)))
+        host.run("git", "init", "-q")
+        host.run("git", "add", ".")
+        identity = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
+        host.run("git", *identity, "commit", "-qm", "Start")
+        yield host
