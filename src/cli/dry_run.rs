@@ -1,7 +1,7 @@
 //! `--dry-run`: the plan, for a person or as JSON.
 
 use super::output::{print_json, print_line};
-use crate::plan::{Plan, Step, Variable};
+use crate::plan::{Op, Plan, Step, Variable};
 use crate::policy::view::Access;
 use serde::Serialize;
 use serde_json::json;
@@ -20,20 +20,20 @@ struct Row<'a> {
 
 /// The making of mount points is left out: it follows from the rest.
 fn row(step: &Step) -> Option<Row<'_>> {
-    let (op, source, access): (_, Option<&Path>, _) = match step {
-        Step::Make { .. } => return None,
-        Step::File { .. } => ("file", None, None),
-        Step::Link { target, .. } => ("link", Some(target), None),
-        Step::Bind { source, access, .. } => ("bind", Some(source), Some(*access)),
-        Step::Rebind { at, source, access } if at == source => ("pin", None, Some(*access)),
-        Step::Rebind { source, access, .. } => ("cover", Some(source), Some(*access)),
-        Step::Tmpfs { access, .. } => ("tmpfs", None, Some(*access)),
-        Step::Proc { .. } => ("proc", None, None),
-        Step::Terminals { .. } => ("devpts", None, None),
+    let (op, source, access): (_, Option<&Path>, _) = match &step.op {
+        Op::Make(_) => return None,
+        Op::File(_) => ("file", None, None),
+        Op::Link(target) => ("link", Some(target), None),
+        Op::Bind(source, access) => ("bind", Some(source), Some(*access)),
+        Op::Rebind(source, access) if *source == step.at => ("pin", None, Some(*access)),
+        Op::Rebind(source, access) => ("cover", Some(source), Some(*access)),
+        Op::Tmpfs { access, .. } => ("tmpfs", None, Some(*access)),
+        Op::Proc => ("proc", None, None),
+        Op::Terminals => ("devpts", None, None),
     };
     Some(Row {
         op,
-        at: step.at().to_string_lossy(),
+        at: step.at.to_string_lossy(),
         source: source.map(Path::to_string_lossy),
         access,
     })
@@ -44,7 +44,7 @@ fn value(variable: &Variable) -> Option<Cow<'_, str>> {
 }
 
 pub fn print(plan: &Plan, as_json: bool) {
-    let sandbox = &plan.sandbox;
+    let Plan { isolation, sandbox, .. } = plan;
     let command: Vec<_> = sandbox.argv.iter().map(|arg| arg.to_string_lossy()).collect();
     let rows: Vec<_> = sandbox.steps.iter().filter_map(row).collect();
     if as_json {
@@ -52,10 +52,10 @@ pub fn print(plan: &Plan, as_json: bool) {
         return print_json(&json!({
             "command": command,
             "cwd": sandbox.cwd.to_string_lossy(),
-            "uid": sandbox.inside.uid,
-            "gid": sandbox.inside.gid,
-            "network": sandbox.network.to_string(),
-            "nested": sandbox.nested,
+            "uid": isolation.inside.uid,
+            "gid": isolation.inside.gid,
+            "network": isolation.network.to_string(),
+            "nested": isolation.nested,
             "enforce": sandbox.executable.is_some(),
             "steps": rows,
             "environment": environment.collect::<serde_json::Map<_, _>>(),
@@ -63,8 +63,8 @@ pub fn print(plan: &Plan, as_json: bool) {
     }
     print_line(format!("command  {command:?}"));
     print_line(format!("cwd      {}", sandbox.cwd.display()));
-    print_line(format!("user     {}:{}", sandbox.inside.uid, sandbox.inside.gid));
-    print_line(format!("network  {}", sandbox.network));
+    print_line(format!("user     {}:{}", isolation.inside.uid, isolation.inside.gid));
+    print_line(format!("network  {}", isolation.network));
     for Row { op, at, source, access } in rows {
         let access = match access {
             Some(Access::Readonly) => "ro",

@@ -3,8 +3,8 @@
 use super::options::Options;
 use super::{dry_run, output};
 use crate::failure::Message;
-use crate::plan::{self, Request};
-use crate::supervisor;
+use crate::plan::{self, Isolation, Request};
+use crate::supervisor::Starting;
 use anyhow::Result;
 use std::ffi::OsString;
 
@@ -36,6 +36,8 @@ pub fn main(args: Args) -> Result<u8> {
     let (places, loaded) = args.options.load()?;
     let profile_named = args.options.profile.is_some();
     let request = Request { entrypoint: args.entrypoint, args: args.args, profile_named };
+    let isolation = Isolation::of(&places, &loaded.policy);
+    let starting = (!args.dry_run).then(|| Starting::new(&isolation));
     let plan = plan::build(&places, &loaded, &request)?;
 
     let say = |message: &Message| {
@@ -47,12 +49,14 @@ pub fn main(args: Args) -> Result<u8> {
         say(&Message::new(format!("profile {}", loaded.profile.name()))
             .hint(format!("project {}", places.show(&places.project)))
             .hint(format!("home {}", places.show(&plan.home.store.join(plan::home::FILES))))
-            .hint(format!("network {}", plan.sandbox.network)));
+            .hint(format!("network {}", isolation.network)));
     }
     plan.notes.iter().for_each(say);
-    if args.dry_run {
-        dry_run::print(&plan, args.json);
-        return Ok(0);
+    match starting {
+        Some(starting) => starting?.run(plan, &say),
+        None => {
+            dry_run::print(&plan, args.json);
+            Ok(0)
+        }
     }
-    supervisor::run(&plan, &say)
 }

@@ -13,14 +13,17 @@ mod steps;
 mod system;
 
 pub use environment::Variable;
-pub use steps::Step;
+pub use steps::{Op, Step};
 
 use crate::config::{Loaded, Places};
 use crate::failure::Message;
+use crate::policy::Policy;
 use crate::policy::value::{NetworkMode, UserMode};
 use crate::policy::view::{Access, Node, View};
+use crate::sys::channel::raw_path;
 use anyhow::Result;
 use draft::Draft;
+use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -37,6 +40,7 @@ pub struct Request {
 }
 
 pub struct Plan {
+    pub isolation: Isolation,
     pub sandbox: Sandbox,
     pub home: home::Home,
     /// Folders that the host must have before the box is built.
@@ -45,20 +49,38 @@ pub struct Plan {
     pub notes: Vec<Message>,
 }
 
-/// All that a backend needs to know.
-#[derive(Debug, Clone)]
-pub struct Sandbox {
+/// How a box is set apart from the host. This follows from the policy alone, so a backend can
+/// start on it while the rest is being planned.
+#[derive(Debug, Clone, Copy)]
+pub struct Isolation {
     pub outside: Ids,
     pub inside: Ids,
     pub network: NetworkMode,
     pub nested: bool,
+}
+
+impl Isolation {
+    pub fn of(places: &Places, policy: &Policy) -> Self {
+        let outside = Ids { uid: places.account.uid, gid: places.account.gid };
+        let inside = match *policy.user {
+            UserMode::Own => outside,
+            UserMode::Root => Ids { uid: 0, gid: 0 },
+        };
+        Self { outside, inside, network: *policy.network, nested: *policy.nested }
+    }
+}
+
+/// What is in a box.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Sandbox {
     pub steps: Vec<Step>,
     /// The places where the box may write, for the second layer.
-    pub writable: Vec<PathBuf>,
+    pub writable: Vec<OsString>,
     /// With `programs.enforce`, the only files and trees that may be executed.
-    pub executable: Option<Vec<PathBuf>>,
+    pub executable: Option<Vec<OsString>>,
     pub argv: Vec<OsString>,
     pub environment: Vec<Variable>,
+    #[serde(with = "raw_path")]
     pub cwd: PathBuf,
 }
 
@@ -87,12 +109,7 @@ pub struct Ids {
 
 pub fn build(places: &Places, loaded: &Loaded, request: &Request) -> Result<Plan> {
     places.check_project()?;
-    let policy = &loaded.policy;
-    let outside = Ids { uid: places.account.uid, gid: places.account.gid };
-    let inside = match *policy.user {
-        UserMode::Own => outside,
-        UserMode::Root => Ids { uid: 0, gid: 0 },
-    };
+    let isolation = Isolation::of(places, &loaded.policy);
 
     // Each part may narrow what the earlier ones show, so the restrictions come last.
     let mut draft = Draft::new(places, loaded);
@@ -103,16 +120,12 @@ pub fn build(places: &Places, loaded: &Loaded, request: &Request) -> Result<Plan
     let shell = command::shell(&mut draft);
     let argv = command::argv(&mut draft, request, &shell);
     programs.admit_command(&mut draft, &argv[0], request);
-    system::generate(&mut draft, inside, &shell);
+    system::generate(&mut draft, isolation.inside, &shell);
     grants::hide_own_folders(&mut draft)?;
     home.finish(&draft);
 
     let environment = environment::build(&mut draft, &programs, &shell);
     let sandbox = Sandbox {
-        outside,
-        inside,
-        network: *policy.network,
-        nested: *policy.nested,
         steps: steps::from_view(&draft.view),
         writable: writable_places(&draft.view),
         executable: programs.enforced(&mut draft)?,
@@ -121,10 +134,10 @@ pub fn build(places: &Places, loaded: &Loaded, request: &Request) -> Result<Plan
         cwd: places.working_directory().into(),
     };
     command::check(&mut draft, &sandbox, &programs)?;
-    Ok(Plan { sandbox, home, folders: draft.folders, notes: draft.notes })
+    Ok(Plan { isolation, sandbox, home, folders: draft.folders, notes: draft.notes })
 }
 
-fn writable_places(view: &View) -> Vec<PathBuf> {
+fn writable_places(view: &View) -> Vec<OsString> {
     let writable = view.iter().filter(|(_, entry)| match &entry.node {
         Node::Host { access, .. } => *access != Access::Readonly,
         Node::Scratch { .. } | Node::Proc | Node::Terminals => true,

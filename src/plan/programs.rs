@@ -190,7 +190,7 @@ impl Allowlist {
     }
 
     /// With `programs.enforce`, all that may be executed.
-    pub(super) fn enforced(&self, draft: &mut Draft) -> Result<Option<Vec<PathBuf>>> {
+    pub(super) fn enforced(&self, draft: &mut Draft) -> Result<Option<Vec<OsString>>> {
         if !*draft.policy.enforce {
             return Ok(None);
         }
@@ -206,7 +206,7 @@ impl Allowlist {
         let found = paths.iter().map(|path| draft.host.resolve(path)).collect::<Vec<_>>();
         let shown =
             |file: &Resolved| file.kind().is_some() && draft.view.backing(&file.real).is_some();
-        Ok(Some(found.into_iter().filter(shown).map(|file| file.real).collect()))
+        Ok(Some(found.into_iter().filter(shown).map(|file| file.real.into()).collect()))
     }
 }
 

@@ -1,6 +1,8 @@
 //! The view as a list of operations on a fresh root.
 
 use crate::policy::view::{Access, Kind, Node, View, rebase};
+use crate::sys::channel::raw_path;
+use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
@@ -8,60 +10,30 @@ use std::path::{Path, PathBuf};
 const STAGE: &str = "/.boxrun";
 const EMPTY_FILE: &str = "/.boxrun/empty";
 
-#[derive(Debug, Clone, PartialEq)]
-pub enum Step {
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    #[serde(with = "raw_path")]
+    pub at: PathBuf,
+    pub op: Op,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Op {
     /// An empty file or folder, to mount on or to hold other steps' work.
-    Make {
-        at: PathBuf,
-        kind: Kind,
-    },
-    File {
-        at: PathBuf,
-        contents: Vec<u8>,
-    },
-    Link {
-        at: PathBuf,
-        target: PathBuf,
-    },
+    Make(Kind),
+    File(Vec<u8>),
+    Link(#[serde(with = "raw_path")] PathBuf),
     /// Mounts one of the host's files or trees.
-    Bind {
-        at: PathBuf,
-        source: PathBuf,
-        access: Access,
-    },
+    Bind(#[serde(with = "raw_path")] PathBuf, Access),
     /// Mounts something that is already in the box.
-    Rebind {
-        at: PathBuf,
-        source: PathBuf,
-        access: Access,
-    },
+    Rebind(#[serde(with = "raw_path")] PathBuf, Access),
     /// A read-only one can be filled until the last step is done.
     Tmpfs {
-        at: PathBuf,
         mode: u32,
         access: Access,
     },
-    Proc {
-        at: PathBuf,
-    },
-    Terminals {
-        at: PathBuf,
-    },
-}
-
-impl Step {
-    pub fn at(&self) -> &Path {
-        match self {
-            Self::Make { at, .. }
-            | Self::File { at, .. }
-            | Self::Link { at, .. }
-            | Self::Bind { at, .. }
-            | Self::Rebind { at, .. }
-            | Self::Tmpfs { at, .. }
-            | Self::Proc { at }
-            | Self::Terminals { at } => at,
-        }
-    }
+    Proc,
+    Terminals,
 }
 
 pub fn from_view(view: &View) -> Vec<Step> {
@@ -111,48 +83,43 @@ impl List {
         }
         // What is on the root, and not on a writable mount, becomes read-only with it.
         let sealed = matches!(under, Node::Empty | Node::Mask(_));
-        let (exists, at) = (on_host.is_some(), at.to_owned());
-        let (kind, step) = match node {
-            Node::Link(target) => (None, Step::Link { at, target: target.clone() }),
-            Node::Empty if sealed => (None, Step::Make { at, kind: Kind::Folder }),
-            Node::Generated(contents) if sealed => {
-                (None, Step::File { at, contents: contents.clone() })
-            }
+        let (kind, op) = match node {
+            Node::Link(target) => (None, Op::Link(target.clone())),
+            Node::Empty if sealed => (None, Op::Make(Kind::Folder)),
+            Node::Generated(contents) if sealed => (None, Op::File(contents.clone())),
             Node::Generated(contents) => {
                 let source = Path::new(STAGE).join(self.steps.len().to_string());
-                (Some(Kind::File), self.cover(at, source, contents))
+                (Some(Kind::File), self.cover_with(source, contents))
             }
-            Node::Mask(Kind::File) => (Some(Kind::File), self.cover(at, EMPTY_FILE.into(), &[])),
+            Node::Mask(Kind::File) => (Some(Kind::File), self.cover_with(EMPTY_FILE.into(), &[])),
             Node::Empty | Node::Mask(Kind::Folder) => {
-                (Some(Kind::Folder), Step::Tmpfs { at, mode: 0o755, access: Access::Readonly })
+                (Some(Kind::Folder), Op::Tmpfs { mode: 0o755, access: Access::Readonly })
             }
             Node::Scratch { mode } => {
-                (Some(Kind::Folder), Step::Tmpfs { at, mode: *mode, access: Access::Writable })
+                (Some(Kind::Folder), Op::Tmpfs { mode: *mode, access: Access::Writable })
             }
-            Node::Host { source, kind, access } => {
-                (Some(*kind), Step::Bind { at, source: source.clone(), access: *access })
-            }
-            Node::Proc => (Some(Kind::Folder), Step::Proc { at }),
-            Node::Terminals => (Some(Kind::Folder), Step::Terminals { at }),
+            Node::Host { source, kind, access } => (Some(*kind), Op::Bind(source.clone(), *access)),
+            Node::Proc => (Some(Kind::Folder), Op::Proc),
+            Node::Terminals => (Some(Kind::Folder), Op::Terminals),
         };
-        if let Some(kind) = kind.filter(|_| !exists) {
-            self.steps.push(Step::Make { at: step.at().into(), kind });
+        if let Some(kind) = kind.filter(|_| on_host.is_none()) {
+            self.steps.push(Step { at: at.into(), op: Op::Make(kind) });
         }
-        self.steps.push(step);
+        self.steps.push(Step { at: at.into(), op });
         true
     }
 
-    fn cover(&mut self, at: PathBuf, source: PathBuf, contents: &[u8]) -> Step {
+    fn cover_with(&mut self, source: PathBuf, contents: &[u8]) -> Op {
         if self.ready.insert(source.clone()) {
             self.make_between(Path::new("/"), &source);
-            self.steps.push(Step::File { at: source.clone(), contents: contents.into() });
+            self.steps.push(Step { at: source.clone(), op: Op::File(contents.into()) });
         }
-        Step::Rebind { at, source, access: Access::Readonly }
+        Op::Rebind(source, Access::Readonly)
     }
 
     fn make_between(&mut self, top: &Path, at: &Path) {
         for at in self.new_folders_between(top, at) {
-            self.steps.push(Step::Make { at, kind: Kind::Folder });
+            self.steps.push(Step { at, op: Op::Make(Kind::Folder) });
         }
     }
 
@@ -160,7 +127,7 @@ impl List {
     /// `.git/hooks` away and leave its name free.
     fn pin_between(&mut self, top: &Path, at: &Path) {
         for at in self.new_folders_between(top, at) {
-            self.steps.push(Step::Rebind { source: at.clone(), at, access: Access::Writable });
+            self.steps.push(Step { op: Op::Rebind(at.clone(), Access::Writable), at });
         }
     }
 

@@ -7,9 +7,11 @@ mod terminal;
 
 use crate::backend::linux::{Order, Running};
 use crate::failure::{Failure, Message};
-use crate::plan::Plan;
+use crate::plan::{Isolation, Plan};
 use crate::sys::dir::Dir;
+use crate::sys::process;
 use anyhow::{Context, Result, bail};
+use nix::sys::signal::Signal;
 use rustix::fs::{FileType, fstat};
 use session::Session;
 use terminal::Terminal;
@@ -17,23 +19,36 @@ use terminal::Terminal;
 /// How the supervisor tells the user something.
 pub type Say<'a> = &'a (dyn Fn(&Message) + Sync);
 
-/// Gives the command's exit status.
-pub fn run(plan: &Plan, say: Say) -> Result<u8> {
-    check_streams()?;
-    let signals = session::take_signals().context("cannot take over signals")?;
-    let terminal = Terminal::find();
+/// A box whose namespaces are being made, while the caller works out the plan for it.
+pub struct Starting {
+    running: Running,
+    terminal: Option<Terminal>,
+}
 
-    // Namespaces come first: a host that has none is left without a trace of this run.
-    let running = Running::create(&plan.sandbox, terminal.as_ref().map(Terminal::setup))?;
-    for folder in &plan.folders {
-        Dir::create(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+impl Starting {
+    /// Leaves no trace on the host until `run`.
+    pub fn new(isolation: &Isolation) -> Result<Self> {
+        check_streams()?;
+        // If our parent ignored SIGCHLD, children would vanish without a status.
+        process::default_action(Signal::SIGCHLD)?;
+        let terminal = Terminal::find();
+        let running = Running::create(isolation, terminal.as_ref().map(Terminal::setup))?;
+        Ok(Self { running, terminal })
     }
-    let home = home::Prepared::new(&plan.home, say)?;
-    running.order(Order::Build);
 
-    let status = Session::new(running, signals, terminal).attend();
-    home.finish(say);
-    status
+    /// Gives the command's exit status.
+    pub fn run(self, plan: Plan, say: Say) -> Result<u8> {
+        let signals = session::take_signals().context("cannot take over signals")?;
+        for folder in &plan.folders {
+            Dir::create(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        }
+        let home = home::Prepared::new(&plan.home, say)?;
+        self.running.order(Order::Build(plan.sandbox.into()));
+
+        let status = Session::new(self.running, signals, self.terminal).attend();
+        home.finish(say);
+        status
+    }
 }
 
 /// A descriptor for a folder would be a way around the new root.

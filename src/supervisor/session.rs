@@ -2,7 +2,6 @@
 
 use super::terminal::Terminal;
 use crate::backend::linux::{Event, Order, Recipient, Running};
-use crate::sys::process;
 use anyhow::Result;
 use nix::sys::signal::{SigSet, Signal, Signal::*, killpg, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -14,8 +13,6 @@ const TAKEN: [Signal; 10] =
 
 /// From here on these signals wait in a queue, so none can end boxrun before it has tidied up.
 pub fn take_signals() -> io::Result<SignalFd> {
-    // If our parent ignored SIGCHLD, children would vanish without a status.
-    process::default_action(SIGCHLD)?;
     let signals = SigSet::from_iter(TAKEN);
     signals.thread_block()?;
     Ok(SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?)

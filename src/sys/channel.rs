@@ -6,24 +6,27 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
 };
 use serde::{Serialize, de::DeserializeOwned};
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 
-const MAX_MESSAGE: usize = 16 * 1024;
 const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(8));
 
 /// One end of a connection: it sends `Out` and receives `In`.
 pub struct Channel<Out, In> {
-    socket: OwnedFd,
+    socket: UnixStream,
     messages: PhantomData<fn(Out) -> In>,
 }
 
 pub fn pair<A, B>() -> io::Result<(Channel<A, B>, Channel<B, A>)> {
     let (a, b) =
-        net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
-    Ok((Channel { socket: a, messages: PhantomData }, Channel { socket: b, messages: PhantomData }))
+        net::socketpair(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    Ok((
+        Channel { socket: a.into(), messages: PhantomData },
+        Channel { socket: b.into(), messages: PhantomData },
+    ))
 }
 
 impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
@@ -32,26 +35,28 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
     }
 
     pub fn send_with(&self, message: &Out, descriptors: &[BorrowedFd]) -> io::Result<()> {
-        let bytes = serde_json::to_vec(message)?;
+        let body = postcard::to_stdvec(message).map_err(io::Error::other)?;
+        let bytes = [&body.len().to_ne_bytes()[..], &body].concat();
         let mut space = [MaybeUninit::uninit(); DESCRIPTOR_SPACE];
         let mut control = SendAncillaryBuffer::new(&mut space);
         if !descriptors.is_empty() && !control.push(SendAncillaryMessage::ScmRights(descriptors)) {
             return Err(io::Error::other("too many descriptors for one message"));
         }
         let data = [IoSlice::new(&bytes)];
-        retry_on_intr(|| net::sendmsg(&self.socket, &data, &mut control, SendFlags::NOSIGNAL))?;
-        Ok(())
+        let sent =
+            retry_on_intr(|| net::sendmsg(&self.socket, &data, &mut control, SendFlags::NOSIGNAL))?;
+        (&self.socket).write_all(&bytes[sent..])
     }
 
     /// The next message, or `None` once the other end is gone and all it sent has been read.
     pub fn receive(&self) -> io::Result<Option<(In, Vec<OwnedFd>)>> {
-        let mut bytes = vec![0; MAX_MESSAGE];
+        let mut header = [0; size_of::<usize>()];
         let mut space = [MaybeUninit::uninit(); DESCRIPTOR_SPACE];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let length = loop {
-            let mut data = [IoSliceMut::new(&mut bytes)];
+            let mut data = [IoSliceMut::new(&mut header)];
             match net::recvmsg(&self.socket, &mut data, &mut control, RecvFlags::CMSG_CLOEXEC) {
-                // A reset says that the peer left a message unread. Its last words follow.
+                // A reset says that the peer left a message unread.
                 Err(rustix::io::Errno::INTR | rustix::io::Errno::CONNRESET) => {}
                 result => break result?.bytes,
             }
@@ -65,12 +70,30 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
                 descriptors.extend(received);
             }
         }
-        Ok(Some((serde_json::from_slice(&bytes[..length])?, descriptors)))
+        (&self.socket).read_exact(&mut header[length..])?;
+        let mut body = vec![0; usize::from_ne_bytes(header)];
+        (&self.socket).read_exact(&mut body)?;
+        Ok(Some((postcard::from_bytes(&body).map_err(io::Error::other)?, descriptors)))
     }
 }
 
 impl<Out, In> AsFd for Channel<Out, In> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
+    }
+}
+
+/// For `#[serde(with)]`: a path as its bytes, which need not be UTF-8.
+pub mod raw_path {
+    use serde::{Deserialize, Deserializer, Serializer};
+    use std::os::unix::ffi::OsStrExt;
+    use std::path::{Path, PathBuf};
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(path.as_os_str().as_bytes())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        Ok(std::ffi::OsStr::from_bytes(<&[u8]>::deserialize(deserializer)?).into())
     }
 }

@@ -11,14 +11,13 @@ use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::stdio::{stderr, stdin, stdout};
 use std::io;
 use std::os::fd::AsFd;
-use std::path::Path;
 
 const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | ReadDir});
 const WRITE_FILE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{WriteFile | Truncate});
 
-pub fn drop_privileges() -> io::Result<()> {
-    // The bounding set goes first, since clearing it takes a capability. By number, so that
-    // those newer than the `caps` crate go too. Without them, even uid 0 regains none at exec.
+/// With an empty bounding set, not even uid 0 regains a capability at exec.
+pub fn empty_bounding_set() -> io::Result<()> {
+    // By number, so that those newer than the `caps` crate go too.
     for bit in 0..u64::BITS {
         let capability = rustix::thread::CapabilitySet::from_bits_retain(1 << bit);
         match rustix::thread::remove_capability_from_bounding_set(capability) {
@@ -26,6 +25,10 @@ pub fn drop_privileges() -> io::Result<()> {
             result => result?,
         }
     }
+    Ok(())
+}
+
+pub fn drop_privileges() -> io::Result<()> {
     for set in [CapSet::Ambient, CapSet::Inheritable, CapSet::Permitted] {
         caps::clear(None, set).map_err(io::Error::other)?;
     }
@@ -43,9 +46,9 @@ fn has_file_rules() -> bool {
 }
 
 /// Applies as much as this kernel offers. Only `programs.enforce` cannot do without.
-pub fn landlock(sandbox: &Sandbox) -> io::Result<()> {
+pub fn landlock(sandbox: &Sandbox, nested: bool) -> io::Result<()> {
     // A process under file rules cannot mount.
-    let file_rules = !sandbox.nested && has_file_rules();
+    let file_rules = !nested && has_file_rules();
     if sandbox.executable.is_some() && !file_rules {
         return Err(io::Error::other("programs.enforce needs Landlock, which this kernel lacks"));
     }
@@ -56,7 +59,7 @@ pub fn landlock(sandbox: &Sandbox) -> io::Result<()> {
     };
     let mut rules = create().map_err(io::Error::other)?;
     if file_rules {
-        let root = [Path::new("/").to_owned()];
+        let root = ["/".into()];
         let write = handled & !(AccessFs::Execute | AccessFs::MakeBlock | AccessFs::MakeChar);
         let executable = sandbox.executable.as_deref().unwrap_or(&root);
         for (paths, access) in

@@ -1,10 +1,11 @@
 //! The box's first process. It builds the box, starts the command, and stays as its init.
 
 use super::protocol::{During, Event, Fault, Order, Recipient, Stage, label};
+use super::root::Root;
 use super::terminal::{Terminal, TerminalSetup};
-use super::{confine, root, seccomp};
+use super::{confine, seccomp};
 use crate::failure::status;
-use crate::plan::{HOSTNAME, Sandbox};
+use crate::plan::{HOSTNAME, Isolation, Sandbox};
 use crate::policy::value::NetworkMode;
 use crate::sys::netlink::Routing;
 use crate::sys::{channel, process};
@@ -26,8 +27,8 @@ type Supervisor = channel::Channel<Event, Order>;
 /// As a target for `kill`: every process in the box but this one.
 const EVERYONE: Pid = Pid::from_raw(-1);
 
-pub fn run(sandbox: &Sandbox, terminal: Option<&TerminalSetup>, supervisor: &Supervisor) -> u8 {
-    let outcome = start(sandbox, terminal, supervisor).and_then(|(command, terminal)| {
+pub fn run(isolation: &Isolation, terminal: Option<&TerminalSetup>, supervisor: &Supervisor) -> u8 {
+    let outcome = start(isolation, terminal, supervisor).and_then(|(command, terminal)| {
         serve(command, terminal.as_ref(), supervisor).during(Stage::Supervise)
     });
     let _ = signal::kill(EVERYONE, Signal::SIGKILL);
@@ -37,7 +38,7 @@ pub fn run(sandbox: &Sandbox, terminal: Option<&TerminalSetup>, supervisor: &Sup
 }
 
 fn start(
-    sandbox: &Sandbox,
+    isolation: &Isolation,
     terminal: Option<&TerminalSetup>,
     supervisor: &Supervisor,
 ) -> Result<(Pid, Option<Terminal>), Fault> {
@@ -48,14 +49,16 @@ fn start(
 
     // In a session of its own, `kill 0` and the terminal's signals reach nothing outside.
     unistd::setsid().during(Stage::Supervise)?;
-    enter_namespaces(sandbox).during(Stage::Namespaces)?;
-    let filter = seccomp::compile(sandbox).during(Stage::Seccomp)?;
+    enter_namespaces(isolation).during(Stage::Namespaces)?;
+    let root = Root::new().during(Stage::Root)?;
+    let filter = seccomp::compile(isolation).during(Stage::Seccomp)?;
+    confine::empty_bounding_set().during(Stage::Privileges)?;
 
-    // The supervisor has been preparing the home meanwhile.
-    let Some((Order::Build, _)) = supervisor.receive().during(Stage::Supervise)? else {
+    // Meanwhile, the supervisor has made the plan and prepared the host.
+    let Some((Order::Build(sandbox), _)) = supervisor.receive().during(Stage::Supervise)? else {
         return Err(Fault::new(Stage::Supervise, io::ErrorKind::BrokenPipe.into()));
     };
-    root::build_and_enter(sandbox)?;
+    root.fill_and_enter(&sandbox.steps, isolation.outside.uid == 0)?;
     unistd::chdir(&sandbox.cwd).during(Stage::Enter(label(&sandbox.cwd)))?;
 
     // The terminal comes from the box's own /dev/pts, and the host's is closed.
@@ -71,34 +74,38 @@ fn start(
 
     SigSet::from(Signal::SIGCHLD).thread_set_mask().during(Stage::Supervise)?;
     let command = process::fork(|| {
-        let Err(fault) = become_command(sandbox, terminal.as_ref());
+        let Err(fault) = become_command(&sandbox, isolation, terminal.as_ref());
         let _ = supervisor.send(&Event::Failed(fault));
         status::REFUSED
     });
     Ok((command.during(Stage::Supervise)?, terminal))
 }
 
-fn enter_namespaces(sandbox: &Sandbox) -> io::Result<()> {
-    let (inside, outside) = (sandbox.inside, sandbox.outside);
+fn enter_namespaces(isolation: &Isolation) -> io::Result<()> {
+    let (inside, outside) = (isolation.inside, isolation.outside);
     fs::write("/proc/self/setgroups", "deny")?;
     fs::write("/proc/self/uid_map", format!("{} {} 1", inside.uid, outside.uid))?;
     fs::write("/proc/self/gid_map", format!("{} {} 1", inside.gid, outside.gid))?;
     unshare(CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWCGROUP)?;
     unistd::sethostname(HOSTNAME)?;
-    if sandbox.network != NetworkMode::Host {
+    if isolation.network != NetworkMode::Host {
         unshare(CloneFlags::CLONE_NEWNET)?;
         Routing::open()?.raise_loopback()?;
     }
     Ok(unshare(CloneFlags::CLONE_NEWNS)?)
 }
 
-fn become_command(sandbox: &Sandbox, terminal: Option<&Terminal>) -> Result<Infallible, Fault> {
+fn become_command(
+    sandbox: &Sandbox,
+    isolation: &Isolation,
+    terminal: Option<&Terminal>,
+) -> Result<Infallible, Fault> {
     unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0)).during(Stage::Supervise)?;
     if let Some(terminal) = terminal.filter(|terminal| terminal.starts_in_foreground) {
         terminal.give_to(unistd::getpid()).during(Stage::Terminal)?;
     }
     // Init stays outside the Landlock domain, which puts it further out of the command's reach.
-    confine::landlock(sandbox).during(Stage::Landlock)?;
+    confine::landlock(sandbox, isolation.nested).during(Stage::Landlock)?;
 
     // Rust ignores SIGPIPE, and that would be inherited.
     process::default_action(Signal::SIGPIPE).during(Stage::Supervise)?;
@@ -177,7 +184,7 @@ fn obey(
             return supervisor.send(&Event::Suspended);
         }
         Order::Resume => signal::kill(EVERYONE, Signal::SIGCONT),
-        Order::Build => Ok(()),
+        Order::Build(_) => Ok(()),
     };
     Ok(())
 }

@@ -12,7 +12,7 @@ pub use protocol::{Event, Order, Recipient};
 pub use terminal::TerminalSetup;
 
 use crate::failure::Failure;
-use crate::plan::Sandbox;
+use crate::plan::Isolation;
 use crate::sys::{channel, process};
 use anyhow::{Context, Result};
 use nix::sched::CloneFlags;
@@ -29,10 +29,10 @@ pub struct Running {
 
 impl Running {
     /// Makes the namespaces. The box touches no file until it gets [`Order::Build`].
-    pub fn create(sandbox: &Sandbox, terminal: Option<&TerminalSetup>) -> Result<Self> {
+    pub fn create(isolation: &Isolation, terminal: Option<&TerminalSetup>) -> Result<Self> {
         let (ours, theirs) = channel::pair().context("cannot make a socket pair")?;
         let namespaces = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID;
-        let init = process::fork_into(namespaces, || init::run(sandbox, terminal, &theirs))
+        let init = process::fork_into(namespaces, || init::run(isolation, terminal, &theirs))
             .map_err(|error| diagnose::no_namespaces(&error))?;
         Ok(Self { init, channel: ours })
     }

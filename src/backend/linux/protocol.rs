@@ -1,12 +1,13 @@
 //! What the supervisor and the box's init say to each other.
 
+use crate::plan::Sandbox;
 use serde::{Deserialize, Serialize};
 use std::io;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
     /// The host is ready: build the root and start the command.
-    Build,
+    Build(Box<Sandbox>),
     Signal(i32, Recipient),
     /// Give the terminal to the command, which has stopped to ask for it.
     Foreground,

@@ -4,7 +4,7 @@
 //! left in its home or project, or changes there right now, can steer a mount.
 
 use super::protocol::{During, Fault, Stage, label};
-use crate::plan::{Sandbox, Step};
+use crate::plan::{Op, Step};
 use crate::policy::view::{Access, Kind};
 use crate::sys::mount::{Attributes, Depth, Mount};
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
@@ -18,23 +18,38 @@ const INERT: Attributes = Attributes::MOUNT_ATTR_NOSUID.union(Attributes::MOUNT_
 const READONLY: Attributes = Attributes::MOUNT_ATTR_RDONLY;
 const NO_EXEC: Attributes = Attributes::MOUNT_ATTR_NOEXEC;
 
-pub fn build_and_enter(sandbox: &Sandbox) -> Result<(), Fault> {
-    let (mut builder, root) = Builder::on_fresh_root().during(Stage::Root)?;
-    for step in &sandbox.steps {
-        builder.carry_out(step).map_err(|error| match step {
-            Step::Proc { .. } => Fault::new(Stage::Proc, error),
-            _ => Fault::new(Stage::Mount(label(step.at())), error),
-        })?;
-        if let Step::Proc { at } = step
-            && sandbox.outside.uid == 0
-        {
-            builder.disarm_proc(at).during(Stage::Proc)?;
+pub struct Root {
+    mount: Mount,
+    builder: Builder,
+}
+
+impl Root {
+    pub fn new() -> io::Result<Self> {
+        // Mounts that the host makes later would arrive writable, so none may arrive.
+        mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+        let host = Tree::new(fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
+        // A mount on "/" hides nothing from lookups that start at the old root.
+        let mount = Mount::new("tmpfs", &[("mode", "755")], INERT)?;
+        mount.attach(CWD, "/".as_ref())?;
+        let inside = Tree::new(mount.as_fd().try_clone_to_owned()?);
+        Ok(Self { mount, builder: Builder { host, inside, to_seal: Vec::new() } })
+    }
+
+    pub fn fill_and_enter(mut self, steps: &[Step], as_root: bool) -> Result<(), Fault> {
+        for step in steps {
+            self.builder.carry_out(step).map_err(|error| match step.op {
+                Op::Proc => Fault::new(Stage::Proc, error),
+                _ => Fault::new(Stage::Mount(label(&step.at)), error),
+            })?;
+            if step.op == Op::Proc && as_root {
+                self.builder.disarm_proc(&step.at).during(Stage::Proc)?;
+            }
         }
+        for mount in self.builder.to_seal.iter().chain([&self.mount]) {
+            mount.restrict(READONLY, Depth::ThisMount).during(Stage::Root)?;
+        }
+        enter(&self.mount).during(Stage::Root)
     }
-    for mount in builder.to_seal.iter().chain([&root]) {
-        mount.restrict(READONLY, Depth::ThisMount).during(Stage::Root)?;
-    }
-    enter(&root).during(Stage::Root)
 }
 
 /// Makes `root` the root, and lets go of the host's tree for good.
@@ -53,52 +68,39 @@ struct Builder {
 }
 
 impl Builder {
-    fn on_fresh_root() -> io::Result<(Self, Mount)> {
-        // Mounts that the host makes later would arrive writable, so none may arrive.
-        mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
-        let host = Tree::new(fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
-        // A mount on "/" hides nothing from lookups that start at the old root.
-        let root = Mount::new("tmpfs", &[("mode", "755")], INERT)?;
-        root.attach(CWD, "/".as_ref())?;
-        let inside = Tree::new(root.as_fd().try_clone_to_owned()?);
-        Ok((Self { host, inside, to_seal: Vec::new() }, root))
-    }
-
     fn carry_out(&mut self, step: &Step) -> io::Result<()> {
-        let mount = match step {
-            Step::Make { .. } | Step::File { .. } | Step::Link { .. } => return self.create(step),
-            Step::Bind { source, access, .. } => self.host.bind(source, *access)?,
-            Step::Rebind { source, access, .. } => self.inside.bind(source, *access)?,
-            Step::Tmpfs { mode, .. } => {
+        let mount = match &step.op {
+            Op::Make(_) | Op::File(_) | Op::Link(_) => return self.create(step),
+            Op::Bind(source, access) => self.host.bind(source, *access)?,
+            Op::Rebind(source, access) => self.inside.bind(source, *access)?,
+            Op::Tmpfs { mode, .. } => {
                 Mount::new("tmpfs", &[("mode", &format!("{mode:o}"))], INERT)?
             }
-            Step::Proc { .. } => Mount::new("proc", &[], INERT | NO_EXEC)?,
-            Step::Terminals { .. } => {
+            Op::Proc => Mount::new("proc", &[], INERT | NO_EXEC)?,
+            Op::Terminals => {
                 let options = [("mode", "620"), ("ptmxmode", "666")];
                 Mount::new("devpts", &options, Attributes::MOUNT_ATTR_NOSUID | NO_EXEC)?
             }
         };
-        let (folder, name) = self.inside.parent_of(step.at())?;
+        let (folder, name) = self.inside.parent_of(&step.at)?;
         mount.attach(folder, name)?;
-        if let Step::Tmpfs { access: Access::Readonly, .. } = step {
+        if let Op::Tmpfs { access: Access::Readonly, .. } = step.op {
             self.to_seal.push(mount);
         }
         Ok(())
     }
 
     fn create(&mut self, step: &Step) -> io::Result<()> {
-        let (folder, name) = self.inside.parent_of(step.at())?;
+        let (folder, name) = self.inside.parent_of(&step.at)?;
         let readable = Mode::from_raw_mode(0o644);
-        match step {
-            Step::Link { target, .. } => fs::symlinkat(target, folder, name)?,
-            Step::File { contents, .. } => {
+        match &step.op {
+            Op::Link(target) => fs::symlinkat(target, folder, name)?,
+            Op::File(contents) => {
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 std::fs::File::from(fs::openat(folder, name, flags, readable)?)
                     .write_all(contents)?;
             }
-            Step::Make { kind: Kind::File, .. } => {
-                fs::mknodat(folder, name, FileType::RegularFile, readable, 0)?;
-            }
+            Op::Make(Kind::File) => fs::mknodat(folder, name, FileType::RegularFile, readable, 0)?,
             _ => fs::mkdirat(folder, name, Mode::from_raw_mode(0o755))?,
         }
         Ok(())
@@ -107,7 +109,6 @@ impl Builder {
     /// Root owns the kernel's files in /proc, and needs no capability to use them. So those that
     /// anyone may read become read-only, and the rest are covered.
     fn disarm_proc(&mut self, proc: &Path) -> io::Result<()> {
-        // The host's /proc has the same entries, but many more processes to list.
         let listing = self.inside.open(proc, OFlags::RDONLY)?;
         for entry in fs::Dir::read_from(&listing)? {
             let entry = entry?;
@@ -119,10 +120,11 @@ impl Builder {
             let at = proc.join(&*name);
             let mode =
                 Mode::from_raw_mode(fs::statat(&listing, &*name, fs::AtFlags::empty())?.st_mode);
-            self.carry_out(&match mode.contains(Mode::ROTH) || entry.file_type().is_dir() {
-                true => Step::Rebind { source: at.clone(), at, access: Access::Readonly },
-                false => Step::Bind { source: "/dev/null".into(), at, access: Access::Readonly },
-            })?;
+            let op = match mode.contains(Mode::ROTH) || entry.file_type().is_dir() {
+                true => Op::Rebind(at.clone(), Access::Readonly),
+                false => Op::Bind("/dev/null".into(), Access::Readonly),
+            };
+            self.carry_out(&Step { at, op })?;
         }
         Ok(())
     }

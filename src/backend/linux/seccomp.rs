@@ -1,6 +1,6 @@
 //! The system-call filter. Every refusal is an errno, since programs probe and then fall back.
 
-use crate::plan::Sandbox;
+use crate::plan::Isolation;
 use libc::*;
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
@@ -70,9 +70,9 @@ const NAMESPACES: &[c_int] = &[
 const SOCKET_FAMILIES: &[c_int] = &[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK];
 const NETLINK_PROTOCOLS: &[c_int] = &[NETLINK_ROUTE, NETLINK_SOCK_DIAG];
 
-pub fn compile(sandbox: &Sandbox) -> io::Result<BpfProgram> {
-    let as_root = sandbox.outside.uid == 0;
-    let refusals = refusals(sandbox.nested, as_root).map_err(io::Error::other)?;
+pub fn compile(isolation: &Isolation) -> io::Result<BpfProgram> {
+    let as_root = isolation.outside.uid == 0;
+    let refusals = refusals(isolation.nested, as_root).map_err(io::Error::other)?;
     Ok([unknown_calls(as_root), refusals].concat())
 }
 
