@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-UNPRIVILEGED_ID = 4242
+UNPRIVILEGED_ID = 65534
 ROUNDS = 5
 
 

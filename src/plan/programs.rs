@@ -143,7 +143,10 @@ impl Allowlist {
     /// Where the host has a program of this name.
     pub(super) fn installed(&self, draft: &mut Draft, name: &OsStr) -> Vec<PathBuf> {
         let candidates = self.search.iter().map(|folder| folder.real.join(name));
-        candidates.filter(|path| draft.host.resolve(path).found == Found::Program).collect()
+        // Most are missing, and that is much quicker to learn than where the others lead.
+        let present =
+            candidates.filter(|path| rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok());
+        present.filter(|path| draft.host.resolve(path).found == Found::Program).collect()
     }
 
     fn allow_file(&mut self, draft: &mut Draft, path: &Path, reason: &Reason) {

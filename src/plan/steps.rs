@@ -38,9 +38,11 @@ pub enum Op {
 
 pub fn from_view(view: &View) -> Vec<Step> {
     let mut list = List::default();
-    // The entries above the current one. The view gives each folder before what is in it.
+    let mut entries: Vec<_> = view.iter().collect();
+    entries.sort_by_key(|(at, _)| *at);
+    // The entries above the current one. In this order, what is in a folder follows it directly.
     let mut above: Vec<(&Path, &Node)> = vec![(Path::new("/"), &Node::Empty)];
-    for (at, entry) in view.iter() {
+    for (at, entry) in entries {
         while above.last().is_some_and(|(top, _)| !at.starts_with(top)) {
             above.pop();
         }

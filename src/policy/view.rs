@@ -6,6 +6,7 @@ use super::Source;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 /// From the strictest to the widest.
@@ -74,23 +75,26 @@ pub struct Entry {
 /// Entries by their path in the box. Whatever the order they came in, the longest path wins.
 #[derive(Debug, Clone, Default)]
 pub struct View {
-    entries: BTreeMap<PathBuf, Entry>,
+    /// Keyed by bytes, which compare many times faster than paths. No key has `..` or a final `/`.
+    entries: BTreeMap<OsString, Entry>,
 }
 
 impl View {
     /// Puts `node` at `at`, in place of whatever was there.
     pub fn set(&mut self, at: impl Into<PathBuf>, node: Node, reason: Reason) {
-        self.entries.insert(at.into(), Entry { node, reason });
+        self.entries.insert(at.into().into(), Entry { node, reason });
     }
 
     /// Puts `node` at `at`, unless something is there.
     pub fn offer(&mut self, at: impl Into<PathBuf>, node: Node, reason: &Reason) {
-        self.entries.entry(at.into()).or_insert_with(|| Entry { node, reason: reason.clone() });
+        self.entries
+            .entry(at.into().into())
+            .or_insert_with(|| Entry { node, reason: reason.clone() });
     }
 
     /// Shows a host path where the host has it. Of two grants for one path, the stricter stays.
     pub fn grant(&mut self, path: &Path, kind: Kind, access: Access, reason: Reason) {
-        let held = self.entries.get(path).map(|entry| &entry.node);
+        let held = self.entries.get(path.as_os_str()).map(|entry| &entry.node);
         if !matches!(held, Some(Node::Host { access: held, .. }) if *held <= access) {
             self.set(path, Node::Host { source: path.into(), kind, access }, reason);
         }
@@ -98,8 +102,9 @@ impl View {
 
     /// The entry that decides about `path`, and where it stands.
     pub fn governing(&self, path: &Path) -> Option<(&Path, &Entry)> {
-        let (at, entry) = path.ancestors().find_map(|at| self.entries.get_key_value(at))?;
-        Some((at, entry))
+        let (at, entry) =
+            path.ancestors().find_map(|at| self.entries.get_key_value(at.as_os_str()))?;
+        Some((at.as_ref(), entry))
     }
 
     /// The host's path that the box finds at `path`, and how the box may use it.
@@ -149,14 +154,15 @@ impl View {
 
     /// Whether the box has anything at or below `path`.
     pub fn reaches(&self, path: &Path) -> bool {
-        use std::ops::Bound::{Included, Unbounded};
-        let next = self.entries.range::<Path, _>((Included(path), Unbounded)).next();
-        next.is_some_and(|(at, _)| at.starts_with(path)) || self.backing(path).is_some()
+        let next = self.entries.range(path.join("").into_os_string()..).next();
+        self.entries.contains_key(path.as_os_str())
+            || next.is_some_and(|(at, _)| Path::new(at).starts_with(path))
+            || self.backing(path).is_some()
     }
 
     /// All entries, each folder before what is in it.
     pub fn iter(&self) -> impl Iterator<Item = (&Path, &Entry)> {
-        self.entries.iter().map(|(at, entry)| (at.as_path(), entry))
+        self.entries.iter().map(|(at, entry)| (at.as_ref(), entry))
     }
 }
 

@@ -74,3 +74,22 @@ fn box_describes_itself_in_variables() {
         .boxed("", "echo $BOXRUN $BOXRUN_PROFILE $BOXRUN_ORIG_UID $BOXRUN_ORIG_GID")
         .prints(&format!("1 default {} {}", world.uid(), world.gid()));
 }
+
+#[test]
+fn uid_zero_inside_has_no_capabilities_either() {
+    let world = World::new();
+    let root = world.profile("extends = 'default'\nprocess.user = 'root'");
+    world
+        .boxed(root, "id -u; grep CapEff /proc/self/status")
+        .prints("0\nCapEff:\t0000000000000000");
+}
+
+/// The mounts cannot stop this: /proc/self/fd leads to the host's own, writable, mount.
+#[test]
+fn landlock_keeps_a_file_given_as_input_from_being_reopened_for_writing() {
+    let world = World::new();
+    world.write("../input", "original");
+    world.host("boxrun -- cat /dev/stdin <../input").prints("original");
+    world.host("boxrun -- sh -c 'echo changed >/proc/self/fd/0' <../input").is_denied();
+    assert_eq!(world.read("../input"), "original");
+}

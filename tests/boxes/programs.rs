@@ -69,11 +69,13 @@ fn script_brings_its_interpreter() {
 }
 
 #[test]
-fn command_is_allowed_with_its_interpreter() {
+fn command_must_be_allowed_like_any_other_program() {
     let world = World::new();
     world.shadow("/usr/bin");
     install(&world, "tool", "#!/usr/bin/env bash\necho ran");
-    world.host(&format!("boxrun {} -- tool", allowing(&world, ""))).prints("ran");
+    let profile = allowing(&world, "");
+    world.host(&format!("boxrun {profile} -- tool")).exits(127).explains("--bin tool");
+    world.host(&format!("boxrun {profile} --bin tool -- tool")).prints("ran");
 }
 
 #[test]
