@@ -16,6 +16,8 @@ mod config;
 
 mod plan;
 
+mod workspace;
+
 mod backend;
 
 mod supervisor;

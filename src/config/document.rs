@@ -2,7 +2,7 @@
 
 use crate::failure::Failure;
 use crate::policy::value::{Invalid, Literal, Shape};
-use crate::policy::{Arity, KEYS, Key, Layer, Source, Sourced};
+use crate::policy::{Arity, KEYS, Key, Layer, Source, Sourced, Tier};
 use crate::sys::dir;
 use anyhow::{Result, bail};
 use std::ops::Range;
@@ -22,7 +22,7 @@ pub struct Text {
 
 enum Origin {
     BuiltIn(&'static str),
-    File(Arc<Path>),
+    File(Arc<Path>, Tier),
 }
 
 impl Text {
@@ -31,7 +31,7 @@ impl Text {
     }
 
     /// `None` if there is no such file.
-    pub fn read(path: &Path) -> Result<Option<Self>> {
+    pub fn read(path: &Path, tier: Tier) -> Result<Option<Self>> {
         let unreadable = |cause: &dyn std::fmt::Display, fix| {
             Failure::new(format!("cannot read {}: {cause}", path.display())).hint(fix)
         };
@@ -44,7 +44,7 @@ impl Text {
             .filter(|body| !body.contains('\0'))
             .ok_or_else(|| unreadable(&"it is not UTF-8 text", "save it as UTF-8"))?;
         let body = body.strip_prefix('\u{feff}').map(String::from).unwrap_or(body);
-        Ok(Some(Self::new(body, Origin::File(path.into()))))
+        Ok(Some(Self::new(body, Origin::File(path.into(), tier))))
     }
 
     fn new(body: String, origin: Origin) -> Self {
@@ -59,7 +59,9 @@ impl Text {
     pub fn source(&self, offset: usize) -> Source {
         match &self.origin {
             Origin::BuiltIn(name) => Source::Profile(name),
-            Origin::File(path) => Source::File { path: path.clone(), line: self.line(offset) },
+            Origin::File(path, tier) => {
+                Source::File { path: path.clone(), tier: *tier, line: self.line(offset) }
+            }
         }
     }
 

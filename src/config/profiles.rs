@@ -4,7 +4,7 @@ use super::Places;
 use super::document::{Document, Text};
 use super::places::folder_name;
 use crate::failure::Failure;
-use crate::policy::{Layer, Source};
+use crate::policy::{Layer, Source, Tier};
 use anyhow::{Context, Result, bail};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -86,7 +86,7 @@ impl Profile {
         match self {
             Self::BuiltIn { name, .. } => Source::Profile(name),
             Self::User { path, .. } | Self::File(path) => {
-                Source::File { path: path.as_path().into(), line: 1 }
+                Source::File { path: path.as_path().into(), line: 1, tier: Tier::Profile }
             }
         }
     }
@@ -109,10 +109,11 @@ impl Profile {
     fn document(&self) -> Result<Document> {
         Document::parse(&match self {
             Self::BuiltIn { name, text } => Text::built_in(name, text),
-            Self::User { path, .. } | Self::File(path) => Text::read(path)?.ok_or_else(|| {
-                Failure::new(format!("the profile {} does not exist", path.display()))
-                    .hint("check the path, or name a built-in profile")
-            })?,
+            Self::User { path, .. } | Self::File(path) => Text::read(path, Tier::Profile)?
+                .ok_or_else(|| {
+                    Failure::new(format!("the profile {} does not exist", path.display()))
+                        .hint("check the path, or name a built-in profile")
+                })?,
         })
     }
 

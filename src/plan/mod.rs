@@ -10,10 +10,12 @@ pub mod home;
 mod host;
 mod programs;
 mod steps;
+mod survey;
 mod system;
 
 pub use environment::Variable;
 pub use steps::{Op, Step};
+pub use survey::{PathVerdict, Survey};
 
 use crate::config::{Loaded, Places};
 use crate::failure::Message;
@@ -135,6 +137,14 @@ pub fn build(places: &Places, loaded: &Loaded, request: &Request) -> Result<Plan
     };
     command::check(&mut draft, &sandbox, &programs)?;
     Ok(Plan { isolation, sandbox, home, folders: draft.folders, notes: draft.notes })
+}
+
+pub fn survey<'a>(places: &'a Places, loaded: &'a Loaded) -> Result<Survey<'a>> {
+    let mut draft = Draft::new(places, loaded);
+    system::show(&mut draft);
+    grants::show(&mut draft)?;
+    let programs = programs::Allowlist::show(&mut draft)?;
+    Ok(Survey { draft, programs })
 }
 
 fn writable_places(view: &View) -> Vec<OsString> {

@@ -4,6 +4,7 @@
 //! so the parser, the merge and the printed policy cannot drift apart.
 
 use super::Sourced;
+use super::pattern::Pattern;
 use super::value::*;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -59,10 +60,22 @@ settings! {
     /// How the project is given to the box.
     "workspace.mode" => Workspace, workspace: One<WorkspaceMode>;
 
+    /// Whether the box reads only what is granted, or all but the secrets.
+    "filesystem.read" => Read, read: One<ReadScope>;
     /// Paths that the box may read.
     "filesystem.readonly" => Readonly, readonly: Many<PathSpec>;
     /// Paths that the box may read and write.
     "filesystem.writable" => Writable, writable: Many<PathSpec>;
+    /// Patterns, in gitignore syntax, that the box may never write.
+    "filesystem.protect" => Protect, protect: Many<Pattern>;
+    /// Patterns, in gitignore syntax, that the box may never read.
+    "filesystem.hide" => Hide, hide: Many<Pattern>;
+    /// Exceptions to what is hidden.
+    "filesystem.unhide" => Unhide, unhide: Many<Pattern>;
+    /// Exceptions to what is protected. Profiles and the user's config only.
+    "filesystem.unprotect" => Unprotect, unprotect: Many<Pattern>;
+    /// What the box has at /tmp.
+    "filesystem.tmp" => Tmp, tmp: One<TmpMode>;
 
     /// Which runs use the same home.
     "home.scope" => HomeScope, home_scope: One<HomeScope>;

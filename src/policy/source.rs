@@ -14,8 +14,36 @@ pub enum Source {
     File {
         path: Arc<Path>,
         line: usize,
+        tier: Tier,
     },
     Flag,
+}
+
+/// Whose word a rule is.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Tier {
+    Profile,
+    User,
+    Project,
+    Admin,
+}
+
+impl Source {
+    pub fn tier(&self) -> Tier {
+        match self {
+            Self::BuiltIn | Self::Profile(_) => Tier::Profile,
+            Self::File { tier, .. } => *tier,
+            Self::Flag => Tier::User,
+        }
+    }
+
+    /// Whether both come from one file, whatever their lines.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::File { path, .. }, Self::File { path: other, .. }) => path == other,
+            _ => self == other,
+        }
+    }
 }
 
 impl fmt::Display for Source {
@@ -23,7 +51,7 @@ impl fmt::Display for Source {
         match self {
             Self::BuiltIn => f.write_str("built-in"),
             Self::Profile(name) => write!(f, "profile {name}"),
-            Self::File { path, line } => write!(f, "{}:{line}", path.display()),
+            Self::File { path, line, .. } => write!(f, "{}:{line}", path.display()),
             Self::Flag => f.write_str("command line"),
         }
     }

@@ -132,6 +132,8 @@ macro_rules! choice {
 }
 
 choice!(WorkspaceMode { Readonly = "readonly", #[default] Live = "live" });
+choice!(ReadScope { #[default] Granted = "granted", System = "system" });
+choice!(TmpMode { Readonly = "readonly", #[default] Private = "private", Host = "host" });
 choice!(HomeScope { Temporary = "temporary", #[default] Project = "project", Profile = "profile" });
 choice!(NetworkMode { #[default] None = "none", Host = "host" });
 choice!(UserMode { #[default] Own = "self", Root = "root" });

@@ -117,10 +117,7 @@ impl<'a> Prepared<'a> {
     }
 
     fn link(&self, link: &Transfer) -> io::Result<()> {
-        let (folder, name) = self.files.walk_to(&link.inside, |folder, name| {
-            let _ = folder.make_dir(name, 0o700);
-            folder.child(name)
-        })?;
+        let (folder, name) = self.files.walk_to(&link.inside, Dir::child_or_new)?;
         match folder.read_link(name) {
             Ok(target) if target == link.host => return Ok(()),
             Ok(_) => folder.remove(name)?,

@@ -46,6 +46,12 @@ impl Dir {
         Ok(Self(fs::openat(&self.0, name, DIRECTORY | OFlags::NOFOLLOW, Mode::empty())?))
     }
 
+    /// Like `child`, but makes the folder if nothing has its name.
+    pub fn child_or_new(&self, name: &OsStr) -> io::Result<Self> {
+        let made = self.make_dir(name, 0o777);
+        self.child(name).or_else(|error| made.and(Err(error)))
+    }
+
     /// Opens the folder that holds `relative`, and gives the name in it.
     pub fn parent_of<'p>(&self, relative: &'p Path) -> io::Result<(Self, &'p OsStr)> {
         self.walk_to(relative, Self::child)

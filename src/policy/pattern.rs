@@ -1,0 +1,157 @@
+//! Path patterns, in gitignore syntax.
+
+use super::value::{Invalid, TextValue};
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::Path;
+
+const MAX_LENGTH: usize = 4096;
+
+/// Where a pattern starts.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Anchor {
+    Project,
+    /// `~/x`
+    Home,
+    /// `//x`
+    Root,
+    /// `/x`. To git that is the project's top, and to everyone else the root, so it means both.
+    ProjectAndRoot,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Segment {
+    Name(OsString),
+    Prefix(String),
+    Suffix(String),
+    Glob(glob::Pattern),
+    /// `**`
+    AnyDepth,
+    /// `..`, at the start only.
+    Up,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Pattern {
+    text: String,
+    pub anchor: Anchor,
+    pub segments: Vec<Segment>,
+    pub negated: bool,
+    pub folders_only: bool,
+}
+
+impl Pattern {
+    /// A line of an ignore file, in which `~` and a leading `/` stay inside the project.
+    pub fn in_project(text: &str) -> Result<Self, Invalid> {
+        Self::read(text, |body| (Anchor::Project, body))
+    }
+
+    /// Exactly this path, whatever characters it holds. A relative one starts at the project.
+    pub fn literal(path: &Path, folders_only: bool) -> Self {
+        let names = path.strip_prefix("/").unwrap_or(path).iter();
+        let segment =
+            |name: &OsStr| if name == ".." { Segment::Up } else { Segment::Name(name.into()) };
+        Self {
+            text: path.to_string_lossy().into(),
+            anchor: if path.is_absolute() { Anchor::Root } else { Anchor::Project },
+            segments: names.map(segment).collect(),
+            negated: false,
+            folders_only,
+        }
+    }
+
+    fn read(text: &str, anchor: fn(&str) -> (Anchor, &str)) -> Result<Self, Invalid> {
+        if text.len() > MAX_LENGTH {
+            return Err(Invalid::new("the pattern is longer than 4096 bytes", "shorten it"));
+        }
+        let (anchor, body) = anchor(text.strip_prefix('!').unwrap_or(text));
+        let mut segments = Vec::new();
+        if anchor == Anchor::Project
+            && !matches!(body, "." | "..")
+            && !body.trim_end_matches('/').contains('/')
+        {
+            segments.push(Segment::AnyDepth);
+        }
+        for name in body.split('/').filter(|name| !matches!(*name, "" | ".")) {
+            match (Segment::parse(name), segments.last()) {
+                (Segment::AnyDepth, Some(Segment::AnyDepth)) => {}
+                (Segment::Up, Some(last)) if *last != Segment::Up => {
+                    return Err(Invalid::new(
+                        format!("`{text}` has .. in the middle"),
+                        "write the path without it",
+                    ));
+                }
+                (segment, _) => segments.push(segment),
+            }
+        }
+        // `x/**` is all that is in x, and whatever matches a folder covers what is in it.
+        if let Some(last @ Segment::AnyDepth) = segments.last_mut() {
+            *last = Segment::Prefix(String::new());
+        }
+        if segments.is_empty() && body != "." && anchor != Anchor::Home {
+            return Err(Invalid::new(
+                format!("`{text}` names nothing"),
+                "write a name or a pattern",
+            ));
+        }
+        let (negated, folders_only) = (text.starts_with('!'), text.ends_with('/'));
+        Ok(Self { text: text.into(), anchor, segments, negated, folders_only })
+    }
+}
+
+impl TextValue for Pattern {
+    fn parse(text: &str) -> Result<Self, Invalid> {
+        Self::read(text, |body| match body.as_bytes() {
+            [b'~'] | [b'~', b'/', ..] => (Anchor::Home, &body[1..]),
+            [b'/', b'/', ..] => (Anchor::Root, body),
+            [b'/', ..] => (Anchor::ProjectAndRoot, body),
+            _ => (Anchor::Project, body),
+        })
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl Segment {
+    fn parse(name: &str) -> Self {
+        let plain = |text: &str| !text.contains(['*', '?', '[', '\\']);
+        match (name, name.strip_suffix('*'), name.strip_prefix('*')) {
+            ("**", ..) => Self::AnyDepth,
+            ("..", ..) => Self::Up,
+            _ if plain(name) => Self::Name(name.into()),
+            (_, Some(prefix), _) if plain(prefix) => Self::Prefix(prefix.into()),
+            (.., Some(suffix)) if plain(suffix) => Self::Suffix(suffix.into()),
+            // A `[` that is never closed is an ordinary character.
+            _ => glob::Pattern::new(&glob_syntax(name)).map_or(Self::Name(name.into()), Self::Glob),
+        }
+    }
+
+    pub fn matches(&self, name: &OsStr) -> bool {
+        match self {
+            Self::Name(wanted) => name == wanted,
+            Self::Prefix(prefix) => name.as_encoded_bytes().starts_with(prefix.as_bytes()),
+            Self::Suffix(suffix) => name.as_encoded_bytes().ends_with(suffix.as_bytes()),
+            Self::Glob(glob) => glob.matches(&name.to_string_lossy()),
+            Self::AnyDepth | Self::Up => false,
+        }
+    }
+}
+
+/// The `glob` crate has no backslash, no `[^x]`, and no `**` inside a name.
+fn glob_syntax(name: &str) -> String {
+    let mut out = String::new();
+    let mut chars = name.chars();
+    while let Some(c) = chars.next() {
+        match c {
+            '\\' => out.push_str(&glob::Pattern::escape(&chars.next().unwrap_or(c).to_string())),
+            '*' if out.ends_with('*') => {}
+            '^' if out.ends_with('[') => out.push('!'),
+            _ => out.push(c),
+        }
+    }
+    out
+}

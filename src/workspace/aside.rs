@@ -1,0 +1,159 @@
+//! Protected files that were moved out of a project, and the way back for them.
+//!
+//! Nothing tells a running box's supervisor who made a file, so it moves out the user's too. What
+//! boxrun itself writes, it vouches for first, by content, in a place that no box can reach.
+
+use super::RunId;
+use crate::config::{Places, short_digest};
+use crate::failure::Failure;
+use crate::sys::dir::{self, Dir};
+use anyhow::{Context, Result};
+use rustix::fs::FileType;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+const MAX_DEPTH: usize = 32;
+const MAX_FILE: u64 = 64 << 20;
+
+/// One run's place for what it moves out.
+pub struct Shelf(PathBuf);
+
+impl Shelf {
+    pub fn of(run: &RunId, places: &Places) -> Self {
+        Self(run.folder(places).join("aside"))
+    }
+
+    /// Makes a folder for one more version of `path`.
+    fn slot(&self, path: &Path) -> io::Result<(Dir, PathBuf)> {
+        let slot = self.0.join(key(path)).join(dir::unique_name());
+        Ok((Dir::create(&slot)?, slot))
+    }
+
+    /// Moves `name` out of `folder`, to be brought back as `path`. Gives where it is now.
+    pub fn take(&self, folder: &Dir, name: &OsStr, path: &Path) -> io::Result<PathBuf> {
+        let (slot, at) = self.slot(path)?;
+        if folder.rename(name, &slot, name).is_err() {
+            // It is on another file system. It must go even if it cannot be kept.
+            let copied = copy(folder, name, &slot, name, MAX_DEPTH);
+            folder.remove(name).and(copied)?;
+        }
+        Ok(at.join(name))
+    }
+
+    /// Keeps a version of `path` that is about to be overwritten.
+    pub fn keep(&self, path: &Path, contents: &[u8], mode: u32) -> io::Result<PathBuf> {
+        let (slot, at) = self.slot(path)?;
+        let name = path.file_name().unwrap_or_default();
+        slot.replace(name, contents, mode).map(|()| at.join(name))
+    }
+}
+
+/// Where the newest version of the absolute `path` that was moved out is kept.
+pub fn find(places: &Places, path: &Path) -> Result<PathBuf> {
+    let shelves =
+        RunId::all(places).into_iter().map(|run| Shelf::of(&run, places).0.join(key(path)));
+    let slots = shelves.flat_map(|shelf| shelf.read_dir().into_iter().flatten().flatten());
+    let kept = slots
+        .map(|slot| (slot.file_name(), slot.path().join(path.file_name().unwrap_or_default())));
+    let newest = kept.filter(|(_, item)| item.symlink_metadata().is_ok()).max();
+    newest.map(|(_, item)| item).ok_or_else(|| {
+        Failure::new(format!("{} has not been moved out of this project", places.show(path)))
+            .hint("give the path that boxrun named when it moved the file")
+            .into()
+    })
+}
+
+/// Puts `kept`, from [`find`], back at `path`. What is there now is moved out in turn.
+pub fn bring_back(places: &Places, kept: &Path, path: &Path) -> Result<()> {
+    let restore = || -> io::Result<()> {
+        let (slot, name) =
+            (Dir::open(kept.parent().unwrap_or(kept))?, kept.file_name().unwrap_or_default());
+        let (folder, _) = match path.strip_prefix(&places.project) {
+            Ok(inside) => Dir::open(&places.project)?.walk_to(inside, Dir::child_or_new)?,
+            Err(_) => Dir::holding(path)?,
+        };
+        vouch(places, path, &fingerprint(&slot, name, MAX_DEPTH)?)?;
+        let draft = OsString::from(format!(".boxrun-{}", dir::unique_name()));
+        copy(&slot, name, &folder, &draft, MAX_DEPTH)?;
+        let shelf = Shelf::of(&RunId::new(), places);
+        match folder.file(name) {
+            Ok(file) => drop(shelf.keep(path, &dir::read_all(&file, MAX_FILE)?, 0o600)?),
+            Err(_) if folder.kind(name).is_some() => drop(shelf.take(&folder, name, path)?),
+            Err(_) => {}
+        }
+        folder.rename(&draft, &folder, name)?;
+        slot.remove(name)
+    };
+    restore().with_context(|| format!("cannot bring back {}", places.show(path)))
+}
+
+/// Writes a protected file for boxrun itself, so that no running box's supervisor moves it out.
+pub fn write_own(places: &Places, path: &Path, contents: &[u8]) -> Result<()> {
+    let write = || {
+        let (folder, name) = Dir::holding(path)?;
+        vouch(places, path, &short_digest(contents))?;
+        folder.replace(name, contents, 0o666)
+    };
+    write().with_context(|| format!("cannot write {}", places.show(path)))
+}
+
+/// Whether what is at `path` now is what boxrun last put there.
+pub fn is_vouched_for(places: &Places, path: &Path) -> bool {
+    let Ok(expected) = dir::read_file(&vouchers(places).join(key(path)), 1 << 20) else {
+        return false;
+    };
+    let actual =
+        Dir::holding(path).and_then(|(folder, name)| fingerprint(&folder, name, MAX_DEPTH));
+    actual.is_ok_and(|actual| actual.as_bytes() == expected)
+}
+
+fn vouch(places: &Places, path: &Path, fingerprint: &str) -> io::Result<()> {
+    Dir::create(&vouchers(places))?.replace(key(path).as_ref(), fingerprint.as_bytes(), 0o600)
+}
+
+fn vouchers(places: &Places) -> PathBuf {
+    places.project_state().join("vouched")
+}
+
+fn key(path: &Path) -> String {
+    short_digest(path.as_os_str().as_encoded_bytes())
+}
+
+fn fingerprint(folder: &Dir, name: &OsStr, levels: usize) -> io::Result<String> {
+    match folder.kind(name) {
+        Some(FileType::Symlink) => Ok(format!("link {}", key(&folder.read_link(name)?))),
+        Some(FileType::Directory) if levels > 0 => {
+            let inner = folder.child(name)?;
+            let line = |(name, _): (OsString, _)| {
+                Ok(key(name.as_ref()) + &fingerprint(&inner, &name, levels - 1)?)
+            };
+            let mut lines =
+                inner.entries()?.into_iter().map(line).collect::<io::Result<Vec<_>>>()?;
+            lines.sort();
+            Ok(format!("folder {}", short_digest(lines.join("\n").as_bytes())))
+        }
+        _ => Ok(short_digest(&dir::read_all(&folder.file(name)?, MAX_FILE)?)),
+    }
+}
+
+/// Copies files, links and folders. Anything else is left out.
+fn copy(from: &Dir, name: &OsStr, to: &Dir, new_name: &OsStr, levels: usize) -> io::Result<()> {
+    let mode = from.stat(name)?.st_mode;
+    match FileType::from_raw_mode(mode) {
+        FileType::Symlink => to.make_link(new_name, &from.read_link(name)?),
+        FileType::RegularFile => io::copy(
+            &mut from.file(name)?.take(MAX_FILE),
+            &mut to.new_file(new_name, mode & 0o777)?,
+        )
+        .map(drop),
+        FileType::Directory if levels > 0 => {
+            to.make_dir(new_name, 0o777)?;
+            let (from, to) = (from.reopen_for_owner(name)?, to.child(new_name)?);
+            from.entries()?
+                .iter()
+                .try_for_each(|(name, _)| copy(&from, name, &to, name, levels - 1))
+        }
+        _ => Ok(()),
+    }
+}
