@@ -1,6 +1,7 @@
 //! The command line. All printing and prompting happens in this module.
 
 mod dry_run;
+mod explain;
 mod options;
 mod output;
 mod run;
@@ -24,12 +25,15 @@ struct Cli {
 enum Command {
     /// Run a command in a box (the default)
     Run(run::Args),
+    /// Show the policy, or the verdict on one path, host or program
+    Explain(explain::Args),
 }
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome = match cli.command.unwrap_or(Command::Run(cli.run)) {
         Command::Run(args) => run::main(args),
+        Command::Explain(args) => explain::main(args),
     };
     ExitCode::from(outcome.unwrap_or_else(output::report))
 }

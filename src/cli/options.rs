@@ -2,6 +2,7 @@
 
 use crate::config::{self, Loaded, Places};
 use crate::failure::Failure;
+use crate::policy::pattern::Pattern;
 use crate::policy::value::*;
 use crate::policy::{Layer, Setting, Source, Sourced};
 use anyhow::Result;
@@ -25,6 +26,18 @@ pub struct Options {
     /// Let the box read and write PATH
     #[arg(long, value_name = "PATH", help_heading = "Files")]
     rw: Vec<PathBuf>,
+    /// Keep the box from reading PATH, a pattern in gitignore syntax
+    #[arg(long, value_name = "PATH", value_parser = pattern(), help_heading = "Files")]
+    hide: Vec<Pattern>,
+    /// Make an exception to what is hidden
+    #[arg(long, value_name = "PATH", value_parser = pattern(), help_heading = "Files")]
+    unhide: Vec<Pattern>,
+    /// Keep the box from writing PATH, a pattern in gitignore syntax
+    #[arg(long, value_name = "PATH", value_parser = pattern(), help_heading = "Files")]
+    protect: Vec<Pattern>,
+    /// Make an exception to what is protected
+    #[arg(long, value_name = "PATH", value_parser = pattern(), help_heading = "Files")]
+    unprotect: Vec<Pattern>,
     /// How the project is given to the box
     #[arg(long, value_name = "MODE", value_parser = choice::<WorkspaceMode>(), help_heading = "Files")]
     workspace: Option<WorkspaceMode>,
@@ -45,24 +58,21 @@ pub struct Options {
 impl Options {
     pub fn load(&self) -> Result<(Places, Loaded)> {
         let places = Places::find(self.project.as_deref())?;
-        let loaded = config::load(&places, self.profile.as_deref(), self.layer(&places.cwd))?;
+        let loaded = config::load(&places, self.profile.as_deref(), self.layer())?;
         Ok((places, loaded))
     }
 
-    fn layer(&self, cwd: &Path) -> Layer {
-        // A path on the command line starts where the user is, as the shell's completion has it.
-        let path = |path: &PathBuf| {
-            PathSpec(if path.starts_with("~") { path.clone() } else { cwd.join(path) })
-        };
-        let program = |spec: &ProgramSpec| match spec {
-            ProgramSpec::Path(file) => ProgramSpec::Path(path(&file.0)),
-            other => other.clone(),
-        };
+    fn layer(&self) -> Layer {
+        let path = |path: &PathBuf| PathSpec(path.components().collect());
         let mut settings = self.env.clone();
         settings.extend(self.ro.iter().map(path).map(Setting::Readonly));
         settings.extend(self.rw.iter().map(path).map(Setting::Writable));
+        settings.extend(self.hide.iter().cloned().map(Setting::Hide));
+        settings.extend(self.unhide.iter().cloned().map(Setting::Unhide));
+        settings.extend(self.protect.iter().cloned().map(Setting::Protect));
+        settings.extend(self.unprotect.iter().cloned().map(Setting::Unprotect));
         settings.extend(self.workspace.map(Setting::Workspace));
-        settings.extend(self.bin.iter().map(program).map(Setting::Program));
+        settings.extend(self.bin.iter().cloned().map(Setting::Program));
         settings.extend(self.net.map(Setting::Network));
         settings.into_iter().map(|value| Sourced { value, source: Source::Flag }).collect()
     }
@@ -79,6 +89,14 @@ pub fn text<T: TextValue>(text: &str) -> Result<T, Failure> {
 pub fn choice<T: TextValue + Clone + Send + Sync + 'static>() -> impl TypedValueParser<Value = T> {
     let names = if let Shape::Choice(names) = <T as TextValue>::SHAPE { names } else { &[] };
     PossibleValuesParser::new(names).try_map(|name| text(&name))
+}
+
+/// A name that is not UTF-8 is taken as it is, with no wildcards.
+fn pattern() -> impl TypedValueParser<Value = Pattern> {
+    OsStringValueParser::new().try_map(|argument| match argument.to_str() {
+        Some(written) => text(written),
+        None => Ok(Pattern::literal(Path::new(&argument), argument.as_bytes().ends_with(b"/"))),
+    })
 }
 
 fn variable(argument: OsString) -> Result<Setting, Failure> {

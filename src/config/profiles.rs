@@ -17,7 +17,8 @@ macro_rules! embedded {
     };
 }
 
-const BUILT_IN: &[(&str, &str)] = embedded!("base", "default", "strict", "agent", "cursor-agent");
+const BUILT_IN: &[(&str, &str)] =
+    embedded!("base", "default", "strict", "agent", "cursor-agent", "cursor-sandbox");
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Profile {
