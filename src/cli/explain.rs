@@ -1,37 +1,104 @@
 //! `boxrun explain`: what a box would be allowed, and why.
 
-use super::options::Options;
-use super::output::{print_json, print_line};
-use crate::plan::{self, PathVerdict};
+use super::options::{Options, text};
+use super::output::{self, print_json, print_line};
+use super::{overview, unboxed};
+use crate::failure::{Failure, Message, status};
+use crate::plan;
+use crate::policy::Policy;
+use crate::policy::hosts::{HostPattern, HostRules, Ports};
+use crate::policy::value::NetworkMode;
+use crate::policy::view::Reason;
 use anyhow::Result;
 use serde_json::json;
-use std::path::PathBuf;
+use std::ffi::{OsStr, OsString};
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(value_parser = ["path"])]
-    kind: String,
-    subject: PathBuf,
+    /// What to ask about [default: the whole policy]
+    #[arg(requires = "subject", help_heading = None)]
+    kind: Option<Kind>,
+    /// A path, a HOST[:PORT] or URL, or a program's name
+    #[arg(help_heading = None)]
+    subject: Option<OsString>,
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Leave out warnings
+    #[arg(short, long)]
+    quiet: bool,
     #[command(flatten)]
     options: Options,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Kind {
+    Path,
+    Host,
+    Program,
+}
+
 pub fn main(args: Args) -> Result<u8> {
     let (places, loaded) = args.options.load()?;
-    let (verdict, reason) = plan::survey(&places, &loaded)?.path(&args.subject);
-    let verdict = match verdict {
-        PathVerdict::Writable => "writable",
-        PathVerdict::Readonly => "readonly",
-        PathVerdict::Hidden => "hidden",
-        PathVerdict::Absent => "absent",
+    places.check_project()?;
+    let say = |message: &Message| {
+        if !args.quiet {
+            output::say(message);
+        }
     };
-    let (rule, source) = (reason.rule, reason.source.to_string());
+    loaded.notes.iter().for_each(say);
+    loaded.unboxed.iter().for_each(|source| output::say(&unboxed::warning(source, &places)));
+    let mut survey = plan::survey(&places, &loaded)?;
+    survey.notes().iter().for_each(say);
+
+    let Some((kind, subject)) = args.kind.zip(args.subject.as_deref()) else {
+        overview::print(&places, &loaded, &survey, args.json);
+        return Ok(0);
+    };
+    let allow_or_deny = |(allowed, reason)| (if allowed { "allow" } else { "deny" }, reason);
+    let (verdict, Reason { rule, source }) = match (&loaded.unboxed, kind) {
+        (Some(source), _) => {
+            let verdict = if kind == Kind::Path { "writable" } else { "allow" };
+            (verdict, Reason::new("type insecure_none", source))
+        }
+        (None, Kind::Path) => {
+            let (verdict, reason) = survey.path(subject.as_ref());
+            (overview::verdict_name(verdict), reason)
+        }
+        (None, Kind::Host) => allow_or_deny(host(&loaded.policy, subject, say)?),
+        (None, Kind::Program) => allow_or_deny(survey.program(subject)),
+    };
     match args.json {
-        true => print_json(&json!({ "verdict": verdict, "rule": rule, "source": source })),
-        false => print_line(format!("{verdict}: {rule} ({source})")),
+        true => {
+            print_json(&json!({ "verdict": verdict, "rule": rule, "source": source.to_string() }))
+        }
+        false => print_line(format!("{verdict}: {rule} ({})", places.show_source(&source))),
     }
     Ok(0)
+}
+
+/// The verdict before any lookup: `explain` never uses the network.
+fn host(
+    policy: &Policy,
+    subject: &OsStr,
+    say: impl Fn(&Message),
+) -> Result<(bool, Reason), Failure> {
+    let usage = |failure: Failure| failure.status(status::USAGE);
+    let pattern: HostPattern = text(&subject.to_string_lossy()).map_err(usage)?;
+    let (host, port) = match (pattern.single_host(), pattern.ports) {
+        (Some(host), Ports::Unnamed) => (host, 443),
+        (Some(host), Ports::One(port)) => (host, port),
+        _ => {
+            let cause = format!("`{pattern}` is more than one host or port");
+            return Err(usage(Failure::new(cause).hint("ask about one, such as example.com:443")));
+        }
+    };
+    let rules = HostRules::new(policy);
+    let verdict = rules.host(&host, port);
+    if verdict.is_err() && *policy.network == NetworkMode::Allowlist {
+        for group in rules.groups() {
+            say(&Message::new(format!("@{group} has no hosts in this version of boxrun")));
+        }
+    }
+    Ok((verdict.is_ok(), verdict.unwrap_or_else(|reason| reason)))
 }

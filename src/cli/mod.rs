@@ -2,9 +2,15 @@
 
 mod dry_run;
 mod explain;
+mod init;
 mod options;
 mod output;
+mod overview;
+mod profiles;
 mod run;
+mod trust;
+mod unboxed;
+mod unsupported;
 
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
@@ -27,6 +33,12 @@ enum Command {
     Run(run::Args),
     /// Show the policy, or the verdict on one path, host or program
     Explain(explain::Args),
+    /// Write a first .boxrun.toml for this project
+    Init(options::Project),
+    /// Let this project's files widen its boxes, or bring back a file that was moved out
+    Trust(trust::Args),
+    /// List or show profiles
+    Profiles(profiles::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -34,6 +46,9 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command.unwrap_or(Command::Run(cli.run)) {
         Command::Run(args) => run::main(args),
         Command::Explain(args) => explain::main(args),
+        Command::Init(project) => init::main(project),
+        Command::Trust(args) => trust::main(args),
+        Command::Profiles(args) => profiles::main(args),
     };
     ExitCode::from(outcome.unwrap_or_else(output::report))
 }

@@ -2,7 +2,9 @@
 
 use crate::config::{self, Loaded, Places};
 use crate::failure::Failure;
+use crate::policy::hosts::HostPattern;
 use crate::policy::pattern::Pattern;
+use crate::policy::quantity::{Port, Published};
 use crate::policy::value::*;
 use crate::policy::{Layer, Setting, Source, Sourced};
 use anyhow::Result;
@@ -12,13 +14,25 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args, Default)]
-pub struct Options {
-    /// A profile's name, or a TOML file [default: default]
-    #[arg(short, long, value_name = "NAME|FILE")]
-    pub profile: Option<OsString>,
+pub struct Project {
     /// The project [default: the enclosing git work tree, else the current folder]
     #[arg(short = 'C', long, value_name = "DIR")]
-    pub project: Option<PathBuf>,
+    project: Option<PathBuf>,
+}
+
+impl Project {
+    pub fn places(&self) -> Result<Places> {
+        Places::find(self.project.as_deref())
+    }
+}
+
+#[derive(clap::Args, Default)]
+pub struct Options {
+    /// A profile's name, or a TOML file [default: the `profile` key, else default]
+    #[arg(short, long, value_name = "NAME|FILE")]
+    pub profile: Option<OsString>,
+    #[command(flatten)]
+    project: Project,
 
     /// Let the box read PATH
     #[arg(long, value_name = "PATH", help_heading = "Files")]
@@ -41,6 +55,12 @@ pub struct Options {
     /// How the project is given to the box
     #[arg(long, value_name = "MODE", value_parser = choice::<WorkspaceMode>(), help_heading = "Files")]
     workspace: Option<WorkspaceMode>,
+    /// Record the project first, so that the run can be undone
+    #[arg(long, overrides_with = "no_checkpoint", help_heading = "Files")]
+    checkpoint: bool,
+    /// Make no checkpoint
+    #[arg(long, help_heading = "Files")]
+    no_checkpoint: bool,
 
     /// Allow a program or a @group; '*' is all
     #[arg(long, value_name = "NAME", value_parser = text::<ProgramSpec>, help_heading = "Programs")]
@@ -53,11 +73,23 @@ pub struct Options {
     /// What the box can reach
     #[arg(long, value_name = "MODE", value_parser = choice::<NetworkMode>(), help_heading = "Network")]
     net: Option<NetworkMode>,
+    /// Allow a host, a *.domain, a range or a @group
+    #[arg(long, value_name = "PATTERN", value_parser = text::<HostPattern>, help_heading = "Network")]
+    allow_host: Vec<HostPattern>,
+    /// Refuse a host, whatever allows it
+    #[arg(long, value_name = "PATTERN", value_parser = text::<HostPattern>, help_heading = "Network")]
+    deny_host: Vec<HostPattern>,
+    /// Put a port of the box on the host's loopback
+    #[arg(long, value_name = "[HOST_PORT:]PORT", value_parser = text::<Published>, help_heading = "Network")]
+    publish: Vec<Published>,
+    /// Let the box reach a port on the host's loopback
+    #[arg(long, value_name = "PORT", value_parser = text::<Port>, help_heading = "Network")]
+    reach_port: Vec<Port>,
 }
 
 impl Options {
     pub fn load(&self) -> Result<(Places, Loaded)> {
-        let places = Places::find(self.project.as_deref())?;
+        let places = self.project.places()?;
         let loaded = config::load(&places, self.profile.as_deref(), self.layer())?;
         Ok((places, loaded))
     }
@@ -74,6 +106,13 @@ impl Options {
         settings.extend(self.workspace.map(Setting::Workspace));
         settings.extend(self.bin.iter().cloned().map(Setting::Program));
         settings.extend(self.net.map(Setting::Network));
+        settings.extend(self.allow_host.iter().cloned().map(Setting::AllowHost));
+        settings.extend(self.deny_host.iter().cloned().map(Setting::DenyHost));
+        settings.extend(self.publish.iter().copied().map(Setting::Publish));
+        settings.extend(self.reach_port.iter().copied().map(Setting::ReachPort));
+        if self.checkpoint || self.no_checkpoint {
+            settings.push(Setting::Checkpoint(self.checkpoint));
+        }
         settings.into_iter().map(|value| Sourced { value, source: Source::Flag }).collect()
     }
 }

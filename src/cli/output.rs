@@ -48,6 +48,30 @@ pub fn print_line(line: impl AsRef<str>) {
     let _ = writeln!(io::stdout(), "{}", escape(line.as_ref()));
 }
 
+/// Lines up columns. A cell that is far too long moves only its own row.
+pub fn print_table<const N: usize>(rows: &[[String; N]]) {
+    const MAX_WIDTH: usize = 60;
+    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|cell| escape(cell))).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        let widths = rows.iter().map(|row| row[column].chars().count());
+        widths.filter(|&width| width <= MAX_WIDTH).max().unwrap_or(0)
+    });
+    for row in &rows {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
+        print_line(cells.collect::<Vec<_>>().join("  ").trim_end());
+    }
+}
+
+/// Asks for a yes, or gives `None` if there is no terminal.
+pub fn ask(question: &str) -> Option<bool> {
+    io::stdin().is_terminal().then(|| {
+        let _ = write!(io::stderr(), "{} [y/N] ", escape(question));
+        let mut answer = String::new();
+        let _ = io::stdin().read_line(&mut answer);
+        matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+    })
+}
+
 pub fn print_json(value: &serde_json::Value) {
     let mut text = String::new();
     for c in format!("{value:#}").chars() {

@@ -1,7 +1,7 @@
 //! `boxrun run`, which is also what `boxrun` alone does.
 
 use super::options::Options;
-use super::{dry_run, output};
+use super::{dry_run, output, unboxed, unsupported};
 use crate::failure::Message;
 use crate::plan::{self, Isolation, Request};
 use crate::supervisor::Starting;
@@ -36,15 +36,27 @@ pub fn main(args: Args) -> Result<u8> {
     let (places, loaded) = args.options.load()?;
     let profile_named = args.options.profile.is_some();
     let request = Request { entrypoint: args.entrypoint, args: args.args, profile_named };
-    let isolation = Isolation::of(&places, &loaded.policy);
-    let starting = (!args.dry_run).then(|| Starting::new(&isolation));
-    let plan = plan::build(&places, &loaded, &request)?;
-
     let say = |message: &Message| {
         if !args.quiet {
             output::say(message);
         }
     };
+    loaded.notes.iter().for_each(say);
+    if let Some(source) = &loaded.unboxed {
+        output::say(&unboxed::warning(source, &places));
+        let argv = unboxed::argv(&loaded, request);
+        if !args.dry_run {
+            return unboxed::run(&argv, &places);
+        }
+        unboxed::print(&argv, args.json);
+        return Ok(0);
+    }
+    unsupported::refuse(&loaded.policy, &places)?;
+
+    let isolation = Isolation::of(&places, &loaded.policy);
+    let starting = (!args.dry_run).then(|| Starting::new(&isolation));
+    let plan = plan::build(&places, &loaded, &request)?;
+
     if args.verbose {
         say(&Message::new(format!("profile {}", loaded.profile.name()))
             .hint(format!("project {}", places.show(&places.project)))

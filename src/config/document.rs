@@ -1,7 +1,7 @@
 //! One TOML policy file.
 
 use crate::failure::Failure;
-use crate::policy::value::{Invalid, Literal, Shape};
+use crate::policy::value::{Invalid, Literal, Shape, Value};
 use crate::policy::{Arity, KEYS, Key, Layer, Source, Sourced, Tier};
 use crate::sys::dir;
 use anyhow::{Result, bail};
@@ -76,36 +76,75 @@ impl Text {
 #[derive(Default)]
 pub struct Document {
     pub extends: Vec<Sourced<String>>,
+    pub profile: Option<Sourced<String>>,
     pub layer: Layer,
+    /// The keys that it has, those with an empty list too.
+    pub keys: Vec<Sourced<&'static str>>,
+}
+
+/// What a file is for, which decides the keys that it may have.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Role {
+    Profile,
+    /// A profile file that a project names.
+    ProjectProfile,
+    Config,
+    Project,
+    Admin,
+}
+
+impl Role {
+    /// Where `key` belongs, if not in this kind of file.
+    fn misplaced(self, key: &str) -> Option<&'static str> {
+        let of_profiles = matches!(key, "extends" | "command") || key.starts_with("resume.");
+        match (self, key) {
+            (Self::Config | Self::Project, _) if of_profiles => {
+                Some("move it to a profile, and name that with profile = \"NAME\"")
+            }
+            (Self::Admin, _) if of_profiles => Some("move it to a profile"),
+            (Self::Profile | Self::ProjectProfile, "profile") => Some("did you mean `extends`?"),
+            (Self::Admin, "profile") => Some("move it to the user's config or a project's file"),
+            (Self::Project | Self::ProjectProfile, "filesystem.unprotect") => {
+                Some("no project lifts a protection; use --unprotect, or your own config")
+            }
+            _ => None,
+        }
+    }
 }
 
 type Item<'a> = Spanned<DeValue<'a>>;
 
 impl Document {
-    pub fn parse(text: &Text) -> Result<Self> {
+    pub fn parse(text: &Text, role: Role) -> Result<Self> {
         let table = DeTable::parse(&text.body).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
             text.mistake(offset, error.message()).hint("correct the TOML syntax there")
         })?;
         let mut document = Self::default();
-        document.read_table(text, "", table.get_ref())?;
+        document.read_table(text, role, "", table.get_ref())?;
         Ok(document)
     }
 
-    fn read_table(&mut self, text: &Text, prefix: &str, table: &DeTable) -> Result<()> {
+    fn read_table(&mut self, text: &Text, role: Role, prefix: &str, table: &DeTable) -> Result<()> {
         let mut items: Vec<_> = table.iter().collect();
         items.sort_by_key(|(name, _)| name.span().start);
         for (name, item) in items {
             let full = format!("{prefix}{}", name.get_ref());
             let section = format!("{full}.");
-            if full == "extends" {
+            if let Some(fix) = role.misplaced(&full) {
+                let cause = format!("`{full}` cannot be set in this file");
+                bail!(text.mistake(name.span().start, cause).hint(fix));
+            } else if full == "extends" {
                 self.read_parents(text, item)?;
+            } else if full == "profile" {
+                self.read_profile(text, item)?;
             } else if let Some(key) = KEYS.iter().find(|key| key.name == full) {
+                self.keys.push(Sourced { value: key.name, source: text.source(name.span().start) });
                 self.read_key(text, key, item)?;
             } else if !KEYS.iter().any(|key| key.name.starts_with(&section)) {
                 bail!(unknown_key(text, name.span().start, prefix, name.get_ref()));
             } else if let DeValue::Table(table) = item.get_ref() {
-                self.read_table(text, &section, table)?;
+                self.read_table(text, role, &section, table)?;
             } else {
                 let mistake = text.mistake(name.span().start, format!("`{full}` is a section"));
                 bail!(mistake.hint(format!("write [{full}], with its keys on the lines below")));
@@ -125,6 +164,16 @@ impl Document {
             self.extends
                 .push(Sourced { value: value.into(), source: text.source(name.span().start) });
         }
+        Ok(())
+    }
+
+    fn read_profile(&mut self, text: &Text, item: &Item) -> Result<()> {
+        let at = item.span().start;
+        let name = literal(item.get_ref()).ok_or_else(|| Invalid::not(Shape::Text));
+        let value = name.and_then(String::read).map_err(|Invalid { cause, fix }| {
+            text.mistake(at, format!("profile: {cause}")).hint(fix)
+        })?;
+        self.profile = Some(Sourced { value, source: text.source(at) });
         Ok(())
     }
 
@@ -163,6 +212,9 @@ impl Document {
 fn literal(value: &DeValue) -> Option<Literal> {
     match value {
         DeValue::String(text) => Some(Literal::Text(text.to_string())),
+        DeValue::Integer(number) => {
+            i64::from_str_radix(number.as_str(), number.radix()).ok().map(Literal::Number)
+        }
         DeValue::Boolean(on) => Some(Literal::Switch(*on)),
         DeValue::Array(list) => {
             let words = list.iter().map(|word| word.get_ref().as_str().map(String::from));
@@ -174,7 +226,7 @@ fn literal(value: &DeValue) -> Option<Literal> {
 
 fn unknown_key(text: &Text, offset: usize, prefix: &str, name: &str) -> Failure {
     let mistake = text.mistake(offset, format!("unknown key `{prefix}{name}`"));
-    let names = || KEYS.iter().map(|key| key.name).chain(["extends"]);
+    let names = || KEYS.iter().map(|key| key.name).chain(["extends", "profile"]);
     let mut siblings: Vec<_> =
         names().filter_map(|known| known.strip_prefix(prefix)?.split('.').next()).collect();
     siblings.dedup();

@@ -1,30 +1,91 @@
 //! Reads profiles and other policy files into layers that remember file and line.
 
+mod ceiling;
 mod cursor_ignore;
+mod cursor_layers;
 pub mod data;
 mod document;
+mod files;
+mod notes;
 mod places;
 mod profiles;
+#[cfg(test)]
+mod properties;
+mod sandbox_json;
+pub mod schema;
+pub mod trust;
 
 pub use places::{Places, short_digest};
 pub use profiles::Profile;
 
-use crate::policy::{Layer, Policy, Tier};
+use crate::failure::Message;
+use crate::policy::pattern::Pattern;
+use crate::policy::stack::{LeftOut, Obstacle, Stack};
+use crate::policy::{Layer, Policy, Setting, Source, Sourced};
 use anyhow::Result;
+use ceiling::Ceiling;
+use files::{Files, Stacked};
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+pub const PROJECT_FILE: &str = ".boxrun.toml";
 
 /// The policy of one run.
 pub struct Loaded {
     pub profile: Profile,
     pub policy: Policy,
+    /// What was asked for, and is not in the policy.
+    pub left_out: Vec<LeftOut>,
+    /// Things to tell the user before the run.
+    pub notes: Vec<Message>,
+    /// The `insecure_none` that has the command run with no box.
+    pub unboxed: Option<Source>,
 }
 
-pub fn load(places: &Places, profile: Option<&std::ffi::OsStr>, flags: Layer) -> Result<Loaded> {
-    let profile = Profile::find(profile.unwrap_or("default".as_ref()), &places.cwd, places)?;
-    let mut policy = Policy::default();
-    let ignore = document::Text::read(&places.project.join(cursor_ignore::NAME), Tier::Project)?;
-    let ignored = ignore.as_ref().map(cursor_ignore::parse).transpose()?.unwrap_or_default();
-    for setting in profile.layer(places)?.into_iter().chain(ignored).chain(flags) {
-        policy.apply(setting);
+pub fn load(places: &Places, profile: Option<&OsStr>, flags: Layer) -> Result<Loaded> {
+    let files = Files::read(places)?;
+    let Stacked { lineage, stack, mut unboxed, lapsed } = files.stack(places, profile)?;
+    let Stack { mut policy, mut left_out, .. } = stack;
+    for flag in flags {
+        unboxed.take_if(|_| matches!(*flag, Setting::Workspace(_)));
+        policy.apply(flag);
     }
-    Ok(Loaded { profile, policy })
+    for path in next_runs_files(&files, lineage.files, &policy, places) {
+        policy
+            .protect
+            .push(Sourced { value: Pattern::literal(&path, false), source: Source::BuiltIn });
+    }
+    if let Some(ceiling) = Ceiling::read(places)? {
+        policy = ceiling.cap(&policy, &mut left_out);
+        left_out
+            .extend(unboxed.take().map(|source| files::unboxed_left_out(source, Obstacle::Admin)));
+    }
+    let mut notes = files.cursor.warnings();
+    notes.extend(notes::about(&left_out, lapsed, &policy, places));
+    Ok(Loaded { profile: lineage.profile, policy, left_out, notes, unboxed })
+}
+
+/// What `boxrun trust` would agree to.
+pub fn claims(places: &Places) -> Result<Vec<trust::Claim>> {
+    Files::read(places)?.claims(places)
+}
+
+/// The files that shape the next run's policy, beyond those that every box has protected.
+fn next_runs_files(
+    files: &Files,
+    profiles: Vec<PathBuf>,
+    policy: &Policy,
+    places: &Places,
+) -> Vec<PathBuf> {
+    let read = files.found.iter().chain(&profiles);
+    let behind_links = read.filter_map(|path| path.canonicalize().ok().filter(|real| real != path));
+    let mut paths: Vec<_> = behind_links.collect();
+    paths.extend(profiles);
+    if !policy.writable.is_empty() {
+        paths.push(places.home.join(sandbox_json::NAME));
+    }
+    paths.retain(|path| !path.starts_with(&places.config));
+    paths.sort();
+    paths.dedup();
+    paths
 }

@@ -1,6 +1,7 @@
 //! Where things are on this host: the login home, the project, and boxrun's own folders.
 
 use crate::failure::Failure;
+use crate::policy::Source;
 use crate::sys::user::{self, Account};
 use anyhow::{Result, bail};
 use sha2::{Digest, Sha256};
@@ -77,6 +78,15 @@ impl Places {
 
     pub fn project_state(&self) -> PathBuf {
         self.shared_state().join("projects").join(folder_name(&self.project))
+    }
+
+    /// A source for a message. The project's own files go by their short names.
+    pub fn show_source(&self, source: &Source) -> String {
+        let Source::File { path, line, .. } = source else { return source.to_string() };
+        match path.strip_prefix(&self.project) {
+            Ok(inside) => format!("{}:{line}", inside.display()),
+            Err(_) => format!("{}:{line}", self.show(path)),
+        }
     }
 
     /// A path for a message, with `~` for the login home.

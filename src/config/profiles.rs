@@ -1,10 +1,11 @@
 //! Finding a profile, and following its `extends`.
 
 use super::Places;
-use super::document::{Document, Text};
+use super::document::{Document, Role, Text};
 use super::places::folder_name;
 use crate::failure::Failure;
-use crate::policy::{Layer, Source, Tier};
+use crate::policy::stack::Family;
+use crate::policy::{Layer, Source, Sourced, Tier};
 use anyhow::{Context, Result, bail};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -17,8 +18,15 @@ macro_rules! embedded {
     };
 }
 
-const BUILT_IN: &[(&str, &str)] =
-    embedded!("base", "default", "strict", "agent", "cursor-agent", "cursor-sandbox");
+const BUILT_IN: &[(&str, &str)] = embedded!(
+    "base",
+    "default",
+    "strict",
+    "agent",
+    "cursor-agent",
+    "cursor-sandbox",
+    "shared-build-cache"
+);
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Profile {
@@ -37,14 +45,10 @@ pub enum Profile {
 impl Profile {
     /// `wanted` is a file, relative to `base`, if it has a slash or ends in `.toml`.
     pub fn find(wanted: &OsStr, base: &Path, places: &Places) -> Result<Self> {
-        let name = wanted.to_string_lossy();
-        if name.contains('/') || name.ends_with(".toml") {
-            let path = match Path::new(wanted).strip_prefix("~") {
-                Ok(rest) => places.home.join(rest),
-                Err(_) => base.join(wanted),
-            };
+        if let Some(path) = file_named(wanted, base, places) {
             return Ok(Self::File(path.canonicalize().unwrap_or(path)));
         }
+        let name = wanted.to_string_lossy();
         let path = places.config.join("profiles").join(format!("{name}.toml"));
         if path.symlink_metadata().is_ok() {
             return Ok(Self::User { name: name.into(), path });
@@ -100,22 +104,39 @@ impl Profile {
         }
     }
 
-    /// The settings of this profile's ancestors, then its own. Each profile counts once.
-    pub fn layer(&self, places: &Places) -> Result<Layer> {
-        let mut walk = Ancestry { places, open: Vec::new(), done: Vec::new(), layer: Layer::new() };
-        walk.visit(self)?;
-        Ok(walk.layer)
+    /// The settings that Cursor's `enableSharedBuildCache` stands for.
+    pub(super) fn shared_build_cache() -> Result<Layer> {
+        let profile = Self::built_in("shared-build-cache").context("not a built-in profile")?;
+        Ok(profile.document(Tier::Profile)?.layer)
     }
 
-    fn document(&self) -> Result<Document> {
-        Document::parse(&match self {
+    /// This profile's file, as it is written.
+    pub fn text(&self) -> Result<String> {
+        Ok(self.read(Tier::Profile)?.body)
+    }
+
+    fn path(&self) -> Option<&Path> {
+        match self {
+            Self::BuiltIn { .. } => None,
+            Self::User { path, .. } | Self::File(path) => Some(path),
+        }
+    }
+
+    fn read(&self, tier: Tier) -> Result<Text> {
+        Ok(match self {
             Self::BuiltIn { name, text } => Text::built_in(name, text),
-            Self::User { path, .. } | Self::File(path) => Text::read(path, Tier::Profile)?
-                .ok_or_else(|| {
+            Self::User { path, .. } | Self::File(path) => {
+                Text::read(path, tier)?.ok_or_else(|| {
                     Failure::new(format!("the profile {} does not exist", path.display()))
                         .hint("check the path, or name a built-in profile")
-                })?,
+                })?
+            }
         })
+    }
+
+    fn document(&self, tier: Tier) -> Result<Document> {
+        let role = if tier == Tier::Project { Role::ProjectProfile } else { Role::Profile };
+        Document::parse(&self.read(tier)?, role)
     }
 
     fn parent(&self, wanted: &str, places: &Places) -> Result<Self> {
@@ -132,16 +153,84 @@ impl Profile {
     }
 }
 
+fn file_named(wanted: &OsStr, base: &Path, places: &Places) -> Option<PathBuf> {
+    let name = wanted.to_string_lossy();
+    let path = match Path::new(wanted).strip_prefix("~") {
+        _ if !name.contains('/') && !name.ends_with(".toml") => return None,
+        Ok(rest) => places.home.join(rest),
+        Err(_) => base.join(wanted),
+    };
+    Some(path.components().collect())
+}
+
+/// A profile with its ancestors, each counted once.
+#[derive(Clone)]
+pub struct Lineage {
+    pub profile: Profile,
+    /// The settings of the ancestors, then its own.
+    pub layer: Layer,
+    pub family: Family,
+    pub extends: Vec<Sourced<String>>,
+    /// The files that it was read from, and any links by which they were named.
+    pub files: Vec<PathBuf>,
+}
+
+impl Lineage {
+    /// With [`Tier::Project`], the files that `wanted` leads to are the project's word.
+    pub fn of(wanted: &OsStr, base: &Path, tier: Tier, places: &Places) -> Result<Self> {
+        let profile = Profile::find(wanted, base, places)?;
+        let lineage = Self {
+            profile: profile.clone(),
+            layer: Layer::new(),
+            family: Family::default(),
+            extends: Vec::new(),
+            files: link_named(wanted, base, places).into_iter().collect(),
+        };
+        let mut walk = Ancestry { places, open: Vec::new(), done: Vec::new(), lineage };
+        walk.visit(&profile, tier)?;
+        Ok(walk.lineage)
+    }
+
+    /// What a `profile` key names.
+    pub fn named_in_file(name: &Sourced<String>, base: &Path, places: &Places) -> Result<Self> {
+        let tier = if name.source.tier() == Tier::Project { Tier::Project } else { Tier::Profile };
+        Self::of(name.value.as_ref(), base, tier, places).with_context(|| name.source.to_string())
+    }
+}
+
+/// The link that a profile was named by, which a box must not point elsewhere.
+fn link_named(wanted: &OsStr, base: &Path, places: &Places) -> Option<PathBuf> {
+    let path = file_named(wanted, base, places)?;
+    let link = path.ancestors().find(|part| part.is_symlink())?;
+    Some(link.parent()?.canonicalize().ok()?.join(path.strip_prefix(link.parent()?).ok()?))
+}
+
 struct Ancestry<'a> {
     places: &'a Places,
     open: Vec<Profile>,
     done: Vec<Profile>,
-    layer: Layer,
+    lineage: Lineage,
 }
 
 impl Ancestry<'_> {
-    fn visit(&mut self, profile: &Profile) -> Result<()> {
-        let document = profile.document()?;
+    fn visit(&mut self, profile: &Profile, tier: Tier) -> Result<()> {
+        let tier = if matches!(profile, Profile::File(_)) { tier } else { Tier::Profile };
+        let document = profile.document(tier)?;
+        match profile {
+            Profile::BuiltIn { name: "strict", .. } => self.lineage.family.strict = true,
+            Profile::BuiltIn { name: "cursor-sandbox", .. } => {
+                self.lineage.family.cursor_sandbox = true
+            }
+            _ => {}
+        }
+        if let Some(path) = profile.path() {
+            let base = path.parent().unwrap_or(path);
+            let links = document
+                .extends
+                .iter()
+                .filter_map(|name| link_named(name.value.as_ref(), base, self.places));
+            self.lineage.files.extend(links.chain([path.into()]));
+        }
         self.open.push(profile.clone());
         for wanted in &document.extends {
             let parent =
@@ -157,11 +246,12 @@ impl Ancestry<'_> {
                 bail!(Failure::new(cause).hint("merge some of these profiles"));
             }
             if !self.done.contains(&parent) {
-                self.visit(&parent)?;
+                self.visit(&parent, tier)?;
             }
         }
         self.done.extend(self.open.pop());
-        self.layer.extend(document.layer);
+        self.lineage.layer.extend(document.layer);
+        self.lineage.extends.extend(document.extends);
         Ok(())
     }
 }
@@ -173,7 +263,7 @@ mod tests {
     #[test]
     fn every_built_in_profile_parses_and_has_built_in_parents() {
         for &(name, text) in BUILT_IN {
-            let document = Profile::BuiltIn { name, text }.document().unwrap();
+            let document = Profile::BuiltIn { name, text }.document(Tier::Profile).unwrap();
             assert!(!document.layer.is_empty(), "{name}");
             assert!(
                 document.extends.iter().all(|parent| Profile::built_in(parent).is_some()),

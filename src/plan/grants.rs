@@ -12,7 +12,7 @@ use std::path::Path;
 pub fn show(draft: &mut Draft) -> Result<()> {
     let (places, policy) = (draft.places, draft.policy);
     let access = match *policy.workspace {
-        WorkspaceMode::Readonly => Access::Readonly,
+        WorkspaceMode::Readonly | WorkspaceMode::Review | WorkspaceMode::Branch => Access::Readonly,
         WorkspaceMode::Live => Access::Writable,
     };
     let reason =

@@ -1,10 +1,14 @@
 //! The typed policy, its merge, and the verdicts that follow from it. No I/O.
 
+pub mod hosts;
 pub mod pattern;
+pub mod quantity;
 mod settings;
 mod source;
+pub mod stack;
 pub mod value;
 pub mod view;
+mod widening;
 
 pub use settings::{Arity, KEYS, Key, Policy, Setting};
 pub use source::{Source, Sourced, Tier};

@@ -3,9 +3,12 @@
 //! From each row come a variant of [`Setting`], a field of [`Policy`] and an entry of [`KEYS`],
 //! so the parser, the merge and the printed policy cannot drift apart.
 
-use super::Sourced;
+use super::hosts::{HostCeiling, HostPattern};
 use super::pattern::Pattern;
+use super::quantity::{Bytes, Count, Limit, Port, Published, Time};
 use super::value::*;
+use super::{Layer, Source, Sourced};
+use std::fmt;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Arity {
@@ -17,13 +20,14 @@ pub enum Arity {
 
 pub struct Key {
     pub name: &'static str,
+    pub doc: &'static str,
     pub arity: Arity,
     pub shape: Shape,
     pub read: fn(Literal) -> Result<Setting, Invalid>,
 }
 
 macro_rules! settings {
-    ($($(#[doc = $doc:literal])+ $key:literal => $variant:ident, $field:ident: $arity:ident<$type:ty>;)+) => {
+    ($($(#[doc = $doc:literal])+ $key:literal => $variant:ident, $field:ident: $arity:ident<$type:ty> $(= $default:expr)?;)+) => {
         /// One value, or one item of a list.
         #[derive(Debug, Clone, PartialEq)]
         pub enum Setting {
@@ -31,19 +35,61 @@ macro_rules! settings {
         }
 
         /// What all layers say together. The default grants nothing but the project.
-        #[derive(Debug, Clone, Default, PartialEq)]
+        #[derive(Debug, Clone, PartialEq)]
         pub struct Policy {
             $($(#[doc = $doc])+ pub $field: $arity<$type>,)+
+            /// The admin's host lists, which also cap the rules that a run adds.
+            pub host_ceiling: HostCeiling,
+        }
+
+        impl Default for Policy {
+            fn default() -> Self {
+                let mut policy = Self { $($field: Default::default(),)+ host_ceiling: HostCeiling::default() };
+                $($(policy.$field = Sourced { value: $default, source: Source::BuiltIn };)?)+
+                policy
+            }
+        }
+
+        /// Each key's place in [`KEYS`].
+        enum Row {
+            $($variant,)+
+        }
+
+        impl Setting {
+            pub fn key(&self) -> &'static Key {
+                match self {
+                    $(Self::$variant(_) => &KEYS[Row::$variant as usize],)+
+                }
+            }
+        }
+
+        impl fmt::Display for Setting {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match self {
+                    $(Self::$variant(value) => value.fmt(f),)+
+                }
+            }
         }
 
         pub static KEYS: &[Key] = &[$(Key {
             name: $key,
+            doc: concat!($($doc),+),
             arity: Arity::$arity,
             shape: <$type as Value>::SHAPE,
             read: |literal| <$type>::read(literal).map(Setting::$variant),
         },)+];
 
         impl Policy {
+            /// Every value and every item, in the order of [`KEYS`].
+            pub fn settings(&self) -> Layer {
+                let mut all = Layer::new();
+                $(all.extend(self.$field.items().iter().map(|item| Sourced {
+                    value: Setting::$variant(item.value.to_owned()),
+                    source: item.source.clone(),
+                }));)+
+                all
+            }
+
             pub fn apply(&mut self, Sourced { value, source }: Sourced<Setting>) {
                 match value {
                     $(Setting::$variant(value) => self.$field.merge(Sourced { value, source }),)+
@@ -59,6 +105,8 @@ settings! {
 
     /// How the project is given to the box.
     "workspace.mode" => Workspace, workspace: One<WorkspaceMode>;
+    /// Record the project before the run, so that what the box did can be undone.
+    "workspace.checkpoint" => Checkpoint, checkpoint: One<bool>;
 
     /// Whether the box reads only what is granted, or all but the secrets.
     "filesystem.read" => Read, read: One<ReadScope>;
@@ -74,6 +122,8 @@ settings! {
     "filesystem.unhide" => Unhide, unhide: Many<Pattern>;
     /// Exceptions to what is protected. Profiles and the user's config only.
     "filesystem.unprotect" => Unprotect, unprotect: Many<Pattern>;
+    /// The host's sockets to pass in.
+    "filesystem.sockets" => Socket, sockets: Many<PathSpec>;
     /// What the box has at /tmp.
     "filesystem.tmp" => Tmp, tmp: One<TmpMode>;
 
@@ -104,11 +154,47 @@ settings! {
 
     /// What the box can reach.
     "network.mode" => Network, network: One<NetworkMode>;
+    /// Allow @packages, the hosts of package managers.
+    "network.defaults" => NetworkDefaults, network_defaults: One<bool> = true;
+    /// Names, *.domains, addresses, ranges and @groups. With no port, 80 and 443.
+    "network.allow" => AllowHost, allow_hosts: Many<HostPattern>;
+    /// Hosts that are refused whatever allows them. With no port, every port.
+    "network.deny" => DenyHost, deny_hosts: Many<HostPattern>;
+    /// Hosts that are allowed even at a private address.
+    "network.allow_private" => AllowPrivate, allow_private: Many<HostPattern>;
+    /// The box's ports to put on the host's loopback: PORT, "HOST_PORT:PORT" or "auto".
+    "network.publish" => Publish, publish: Many<Published>;
+    /// Ports on the host's loopback that the box may reach.
+    "network.reach_ports" => ReachPort, reach_ports: Many<Port>;
 
     /// Let the box make namespaces of its own, for an agent's own sandbox.
     "process.nested" => Nested, nested: One<bool>;
     /// The user id that the box sees. It has no capabilities either way.
     "process.user" => User, user: One<UserMode>;
+    /// Pass in the host's SSH agent.
+    "process.ssh_agent" => SshAgent, ssh_agent: One<bool>;
+    /// Pass in the host's GPUs.
+    "process.gpu" => Gpu, gpu: One<bool>;
+
+    /// How long a box may run, such as "2h".
+    "limits.timeout" => Timeout, timeout: One<Limit<Time>>;
+    /// How many processes a box may have.
+    "limits.processes" => Processes, processes: One<Limit<Count>>;
+    /// How much memory a box may use, such as "8G".
+    "limits.memory" => Memory, memory: One<Limit<Bytes>>;
+
+    /// What happens to an agent's command that no rule names.
+    "commands.mode" => CommandMode, command_mode: One<CommandMode>;
+    /// Commands that run with no prompt, in a box.
+    "commands.allow" => CommandAllow, command_allow: Many<String>;
+    /// Commands that run with no prompt and no box.
+    "commands.unboxed" => CommandUnboxed, command_unboxed: Many<String>;
+    /// Commands that always prompt.
+    "commands.ask" => CommandAsk, command_ask: Many<String>;
+    /// Commands that never run.
+    "commands.deny" => CommandDeny, command_deny: Many<String>;
+    /// The program that reviews commands, and its arguments.
+    "commands.classifier" => Classifier, classifier: One<Words>;
 
     /// Arguments put first when there is an earlier chat to go on with.
     "resume.args" => ResumeArgs, resume_args: One<Words>;
@@ -120,21 +206,40 @@ settings! {
     "resume.valued" => ResumeValued, resume_valued: Many<String>;
 }
 
+impl Setting {
+    /// The value, less what may be a secret.
+    pub fn public_value(&self) -> String {
+        match self {
+            Self::Set(variable) => variable.name.clone(),
+            other => other.to_string(),
+        }
+    }
+}
+
 pub type One<T> = Sourced<T>;
 pub type Many<T> = Vec<Sourced<T>>;
 
 trait Merge<T> {
     fn merge(&mut self, item: Sourced<T>);
+    fn items(&self) -> &[Sourced<T>];
 }
 
 impl<T> Merge<T> for One<T> {
     fn merge(&mut self, item: Sourced<T>) {
         *self = item;
     }
+
+    fn items(&self) -> &[Sourced<T>] {
+        std::slice::from_ref(self)
+    }
 }
 
 impl<T> Merge<T> for Many<T> {
     fn merge(&mut self, item: Sourced<T>) {
         self.push(item);
+    }
+
+    fn items(&self) -> &[Sourced<T>] {
+        self
     }
 }

@@ -1,6 +1,5 @@
 //! The types of the policy's values, and how each is checked on the way in.
 
-use crate::failure::suggestion;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
@@ -9,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 #[derive(Debug, Clone, PartialEq)]
 pub enum Literal {
     Text(String),
+    Number(i64),
     Switch(bool),
     Words(Vec<String>),
     Pair(String, String),
@@ -18,6 +18,8 @@ pub enum Literal {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Shape {
     Text,
+    /// A whole number, or text.
+    Number,
     Choice(&'static [&'static str]),
     Switch,
     Words,
@@ -39,6 +41,7 @@ impl Invalid {
     pub fn not(shape: Shape) -> Self {
         let fix = match shape {
             Shape::Text => "write text in quotes".into(),
+            Shape::Number => "write a whole number".into(),
             Shape::Choice(names) => format!("write one of \"{}\"", names.join("\", \"")),
             Shape::Switch => "write true or false, without quotes".into(),
             Shape::Words => "write a list of words, such as [\"make\", \"test\"]".into(),
@@ -68,6 +71,9 @@ impl<T: TextValue> Value for T {
                 Err(Invalid::new("the value is empty", "fill it in, or remove it"))
             }
             Literal::Text(text) => T::parse(without_nul(&text)?),
+            Literal::Number(number) if <T as TextValue>::SHAPE == Shape::Number => {
+                T::parse(&number.to_string())
+            }
             _ => Err(Invalid::not(<T as TextValue>::SHAPE)),
         }
     }
@@ -117,25 +123,33 @@ macro_rules! choice {
                     $($text => Ok(Self::$variant),)+
                     _ => Err(Invalid::new(
                         format!("`{text}` is not a choice here"),
-                        suggestion(text, Self::NAMES),
+                        $crate::failure::suggestion(text, Self::NAMES),
                     )),
                 }
             }
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.write_str(Self::NAMES[*self as usize])
             }
         }
     };
 }
 
-choice!(WorkspaceMode { Readonly = "readonly", #[default] Live = "live" });
+pub(crate) use choice;
+
+choice!(WorkspaceMode { Readonly = "readonly", Review = "review", Branch = "branch", #[default] Live = "live" });
 choice!(ReadScope { #[default] Granted = "granted", System = "system" });
 choice!(TmpMode { Readonly = "readonly", #[default] Private = "private", Host = "host" });
 choice!(HomeScope { Temporary = "temporary", #[default] Project = "project", Profile = "profile" });
-choice!(NetworkMode { #[default] None = "none", Host = "host" });
+choice!(NetworkMode { #[default] None = "none", Allowlist = "allowlist", Public = "public", Host = "host" });
+choice!(CommandMode {
+    Allowlist = "allowlist",
+    Sandbox = "sandbox",
+    #[default] AutoReview = "auto-review",
+    Everything = "everything",
+});
 choice!(UserMode { #[default] Own = "self", Root = "root" });
 
 /// A program and its arguments.
@@ -149,6 +163,12 @@ impl Value for Words {
         let Literal::Words(words) = literal else { return Err(Invalid::not(Shape::Words)) };
         words.iter().try_for_each(|word| without_nul(word).map(drop))?;
         Ok(Self(words))
+    }
+}
+
+impl fmt::Display for Words {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.0)
     }
 }
 
@@ -209,6 +229,12 @@ impl Value for HeldFile {
     fn read(literal: Literal) -> Result<Self, Invalid> {
         let Literal::Pair(path, text) = literal else { return Err(Invalid::not(Shape::Pair)) };
         Ok(Self { path: HomePath::read(Literal::Text(path))?, text_if_missing: text })
+    }
+}
+
+impl fmt::Display for HeldFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} = {:?}", self.path, self.text_if_missing)
     }
 }
 
@@ -301,6 +327,12 @@ impl Value for Variable {
     fn read(literal: Literal) -> Result<Self, Invalid> {
         let Literal::Pair(name, value) = literal else { return Err(Invalid::not(Shape::Pair)) };
         Self::new(&name, without_nul(&value)?.into())
+    }
+}
+
+impl fmt::Display for Variable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={:?}", self.name, self.value)
     }
 }
 

@@ -1,0 +1,117 @@
+//! The whole policy on one screen, each line with its source.
+
+use super::output::{print_json, print_line, print_table};
+use crate::config::{Loaded, Places};
+use crate::plan::{PathVerdict, Survey};
+use crate::policy::{Arity, Setting, Source, Sourced};
+use serde_json::json;
+
+/// A list goes on in the next line after this many characters.
+const WIDTH: usize = 52;
+
+/// The keys that are worth a line even when no layer sets them.
+const ALWAYS: &[&str] =
+    &["workspace.mode", "filesystem.read", "filesystem.tmp", "home.scope", "network.mode"];
+
+struct Line {
+    label: String,
+    value: String,
+    source: Source,
+}
+
+pub fn verdict_name(verdict: PathVerdict) -> &'static str {
+    match verdict {
+        PathVerdict::Writable => "writable",
+        PathVerdict::Readonly => "readonly",
+        PathVerdict::Hidden => "hidden",
+        PathVerdict::Absent => "absent",
+    }
+}
+
+pub fn print(places: &Places, loaded: &Loaded, survey: &Survey, as_json: bool) {
+    let settings = loaded.policy.settings();
+    let settings = settings.iter().filter(|setting| as_json || is_notable(setting));
+    let mut settings: Vec<_> = settings
+        .map(|setting| Line {
+            label: setting.key().name.into(),
+            value: setting.public_value(),
+            source: setting.source.clone(),
+        })
+        .collect();
+    let ceiling = &loaded.policy.host_ceiling;
+    for (key, list) in [("allow", &ceiling.allow), ("allow_private", &ceiling.allow_private)] {
+        let Some(Sourced { value: hosts, source }) = list else { continue };
+        let hosts: Vec<_> = hosts.iter().map(ToString::to_string).collect();
+        let (label, value) = (format!("network.{key}"), format!("at most [{}]", hosts.join(", ")));
+        settings.push(Line { label, value, source: source.clone() });
+    }
+    let restricted = survey.restricted().into_iter().map(|(verdict, value, reason)| {
+        let label =
+            if verdict == PathVerdict::Readonly { "protected" } else { verdict_name(verdict) };
+        Line { label: label.into(), value, source: reason.source }
+    });
+    let left_out = loaded.left_out.iter().map(|left| Line {
+        label: left.obstacle.to_string(),
+        value: left.what.value.clone(),
+        source: left.what.source.clone(),
+    });
+    let (restricted, left_out) = (Vec::from_iter(restricted), Vec::from_iter(left_out));
+
+    if as_json {
+        let objects = |label: &str, lines: &[Line]| -> Vec<_> {
+            let object = |line: &Line| json!({ label: line.label, "value": line.value, "source": line.source.to_string() });
+            lines.iter().map(object).collect()
+        };
+        return print_json(&json!({
+            "profile": loaded.profile.name(),
+            "project": places.project.to_string_lossy(),
+            "unboxed": loaded.unboxed.is_some(),
+            "settings": objects("key", &settings),
+            "restricted": objects("state", &restricted),
+            "left_out": objects("why", &left_out),
+        }));
+    }
+    print_line(format!("Profile {}, in {}", loaded.profile.name(), places.show(&places.project)));
+    for (heading, lines) in
+        [("Policy", settings), ("Out of reach", restricted), ("Left out", left_out)]
+    {
+        if !lines.is_empty() {
+            print_line("");
+            print_line(heading);
+            print_table(&rows(&lines, places));
+        }
+    }
+}
+
+fn is_notable(setting: &Sourced<Setting>) -> bool {
+    let key = setting.key();
+    let is_set = setting.source != Source::BuiltIn || key.arity == Arity::Many;
+    ALWAYS.contains(&key.name) || (is_set && !key.name.starts_with("resume."))
+}
+
+/// Items with one label and one source share a row, as far as they fit.
+fn rows(lines: &[Line], places: &Places) -> Vec<[String; 3]> {
+    let mut rows: Vec<[String; 3]> = Vec::new();
+    let mut previous: Option<&Line> = None;
+    for line in lines {
+        let same_label = previous.is_some_and(|previous| previous.label == line.label);
+        let same_source = previous.is_some_and(|previous| previous.source == line.source);
+        match rows.last_mut() {
+            Some([_, values, _])
+                if same_label && same_source && values.len() + line.value.len() + 2 <= WIDTH =>
+            {
+                values.push_str(&format!(", {}", line.value));
+            }
+            _ => {
+                let label = if same_label { "" } else { &line.label };
+                rows.push([
+                    format!("  {label}"),
+                    line.value.clone(),
+                    places.show_source(&line.source),
+                ]);
+            }
+        }
+        previous = Some(line);
+    }
+    rows
+}

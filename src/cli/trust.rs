@@ -1,0 +1,138 @@
+//! `boxrun trust`: lets a project's files widen its boxes, or brings back a file that was moved out.
+
+use super::options::Project;
+use super::output::{self, print_line, print_table};
+use crate::config::trust::{Claim, Trust};
+use crate::config::{self, Places};
+use crate::failure::Failure;
+use crate::sys::dir;
+use crate::workspace::aside;
+use anyhow::{Result, bail};
+use std::path::{Component, Path, PathBuf};
+
+const DECLINED: u8 = 1;
+const MAX_SHOWN: u64 = 1 << 20;
+const MAX_DEPTH: usize = 32;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A protected file that was moved out of the project, to bring back
+    #[arg(conflicts_with = "revoke")]
+    path: Option<PathBuf>,
+    /// Ask nothing
+    #[arg(short, long)]
+    yes: bool,
+    /// Stop trusting this project
+    #[arg(long)]
+    revoke: bool,
+    #[command(flatten)]
+    project: Project,
+}
+
+pub fn main(args: Args) -> Result<u8> {
+    let places = args.project.places()?;
+    places.check_project()?;
+    let project = places.show(&places.project);
+    if let Some(path) = &args.path {
+        return bring_back(&places, path, args.yes);
+    }
+    if args.revoke {
+        let was = if Trust::revoke(&places)? { "is no longer" } else { "was not" };
+        print_line(format!("{project} {was} trusted."));
+        return Ok(0);
+    }
+    // What is recorded is what was shown, whatever happens to the files meanwhile.
+    let claims = config::claims(&places)?;
+    if claims.is_empty() {
+        print_line(format!("Nothing in {project} widens a box, so there is nothing to trust."));
+        return Ok(0);
+    }
+    show_claims(&claims, &places);
+    if !agrees(args.yes, "Trust these settings?")? {
+        return Ok(DECLINED);
+    }
+    Trust::of(&claims).save(&places)?;
+    print_line(format!("{project} is trusted until these settings change."));
+    Ok(0)
+}
+
+fn show_claims(claims: &[Claim], places: &Places) {
+    for (relative, heading) in [
+        (false, "This project widens its boxes with:"),
+        (true, "It sets these, even where the profile is stricter:"),
+    ] {
+        let claims = claims.iter().filter(|claim| claim.relative == relative);
+        let row =
+            |claim: &Claim| [String::new(), claim.text.clone(), places.show_source(&claim.source)];
+        let rows: Vec<_> = claims.map(row).collect();
+        if !rows.is_empty() {
+            print_line(heading);
+            print_table(&rows);
+        }
+    }
+}
+
+fn bring_back(places: &Places, written: &Path, yes: bool) -> Result<u8> {
+    let from = |base: &Path| match written.strip_prefix("~") {
+        Ok(rest) => places.home.join(rest),
+        Err(_) => without_dots(&base.join(written)),
+    };
+    let find = |path: PathBuf| aside::find(places, &path).map(|kept| (kept, path));
+    let (kept, path) =
+        find(from(&places.project)).or_else(|error| find(from(&places.cwd)).or(Err(error)))?;
+    print_line("A box may have written this, and programs on the host may run it unasked.");
+    show_item(&kept, &path, places, MAX_DEPTH);
+    if !agrees(yes, "Bring it back?")? {
+        return Ok(DECLINED);
+    }
+    aside::bring_back(places, &kept, &path)?;
+    print_line(format!("{} is back.", places.show(&path)));
+    Ok(0)
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(plain.pop()),
+            _ => plain.push(part),
+        }
+    }
+    plain
+}
+
+fn show_item(kept: &Path, path: &Path, places: &Places, levels: usize) {
+    let name = places.show(path);
+    if let Ok(target) = kept.read_link() {
+        print_line(format!("{name}: a link to {}", target.display()));
+    } else if let Some(entries) = kept.read_dir().ok().filter(|_| levels > 0) {
+        print_line(format!("{name}/"));
+        let mut names: Vec<_> = entries.flatten().map(|entry| entry.file_name()).collect();
+        names.sort();
+        for name in names {
+            show_item(&kept.join(&name), &path.join(&name), places, levels - 1);
+        }
+    } else {
+        match dir::read_file(kept, MAX_SHOWN) {
+            Ok(bytes) => {
+                print_line(format!("{name}:"));
+                String::from_utf8_lossy(&bytes)
+                    .lines()
+                    .for_each(|line| print_line(format!("  | {line}")));
+            }
+            Err(error) => {
+                print_line(format!("{name}: not shown, as {error}; see {}", kept.display()))
+            }
+        }
+    }
+}
+
+fn agrees(yes: bool, question: &str) -> Result<bool> {
+    match yes.then_some(true).or_else(|| output::ask(question)) {
+        Some(answer) => Ok(answer),
+        None => bail!(
+            Failure::new("there is no terminal to ask on, so nothing has changed")
+                .hint("run this in a terminal, or pass --yes")
+        ),
+    }
+}

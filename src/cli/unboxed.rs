@@ -1,0 +1,55 @@
+//! Cursor's `insecure_none`: the command runs with no box.
+
+use super::output;
+use crate::config::{Loaded, Places};
+use crate::failure::{Failure, Message, status};
+use crate::plan::Request;
+use crate::policy::Source;
+use anyhow::{Result, bail};
+use serde_json::json;
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+pub fn warning(source: &Source, places: &Places) -> Message {
+    let source = places.show_source(source);
+    Message::new(format!("running with no sandbox: {source} sets \"type\": \"insecure_none\""))
+        .hint("no rule applies; remove that line, or pass --workspace live, to get a box")
+}
+
+pub fn argv(loaded: &Loaded, request: Request) -> Vec<OsString> {
+    let own = &loaded.policy.command.0;
+    let mut argv = match request.entrypoint {
+        Some(program) => vec![program],
+        None if request.profile_named || request.args.is_empty() => {
+            own.iter().map(Into::into).collect()
+        }
+        None => Vec::new(),
+    };
+    argv.extend(request.args);
+    if argv.is_empty() {
+        argv.push(std::env::var_os("SHELL").unwrap_or("/bin/sh".into()));
+    }
+    argv
+}
+
+pub fn print(argv: &[OsString], as_json: bool) {
+    let command: Vec<_> = argv.iter().map(|arg| arg.to_string_lossy()).collect();
+    match as_json {
+        true => output::print_json(&json!({ "command": command, "unboxed": true })),
+        false => output::print_line(format!("command  {command:?}")),
+    }
+}
+
+/// Becomes the command, so it returns only if that cannot start.
+pub fn run(argv: &[OsString], places: &Places) -> Result<u8> {
+    let error =
+        Command::new(&argv[0]).args(&argv[1..]).current_dir(places.working_directory()).exec();
+    let missing = error.kind() == ErrorKind::NotFound;
+    bail!(
+        Failure::new(format!("cannot run `{}`: {error}", argv[0].display()))
+            .hint("check the spelling, and that it is an executable on PATH")
+            .status(if missing { status::NOT_FOUND } else { status::NOT_EXECUTABLE })
+    )
+}

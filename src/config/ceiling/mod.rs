@@ -1,0 +1,144 @@
+//! The admin's policy: its grant lists intersect, its deny lists add, and its single values cap.
+
+mod paths;
+mod programs;
+
+use super::Places;
+use super::document::{Document, Role, Text};
+use crate::policy::hosts::{HostCeiling, HostPattern};
+use crate::policy::quantity::Published;
+use crate::policy::stack::{LeftOut, Obstacle};
+use crate::policy::value::{NetworkMode, ReadScope, TmpMode, VariablePattern};
+use crate::policy::{Arity, Layer, Policy, Setting, Source, Sourced, Tier};
+use anyhow::Result;
+use std::path::Path;
+
+pub const PATH: &str = "/etc/boxrun/policy.toml";
+
+pub struct Ceiling<'a> {
+    places: &'a Places,
+    layer: Layer,
+    /// The layer, by key.
+    admin: Policy,
+    /// The keys that the file has. An empty list allows nothing, and an absent one caps nothing.
+    keys: Vec<Sourced<&'static str>>,
+}
+
+impl<'a> Ceiling<'a> {
+    /// `None` if the admin has set nothing.
+    pub fn read(places: &'a Places) -> Result<Option<Self>> {
+        let Some(text) = Text::read(Path::new(PATH), Tier::Admin)? else { return Ok(None) };
+        let document = Document::parse(&text, Role::Admin)?;
+        Ok((!document.keys.is_empty()).then(|| Self::new(document, places)))
+    }
+
+    pub fn new(Document { layer, keys, .. }: Document, places: &'a Places) -> Self {
+        let mut admin = Policy::default();
+        layer.iter().for_each(|setting| admin.apply(setting.clone()));
+        Self { places, layer, admin, keys }
+    }
+
+    pub fn cap(&self, policy: &Policy, left_out: &mut Vec<LeftOut>) -> Policy {
+        let mut capped = Policy::default();
+        for setting in policy.settings() {
+            match self.instead_of(&setting) {
+                None => capped.apply(setting),
+                Some(rest) => {
+                    left_out.push(LeftOut::new(&setting, Obstacle::Admin));
+                    rest.into_iter().for_each(|setting| capped.apply(setting));
+                }
+            }
+        }
+        for setting in self.layer.iter().filter(|setting| is_imposed(setting)) {
+            capped.apply(setting.clone());
+        }
+        self.close_ways_around(&mut capped, left_out);
+        let list = |key, hosts: &[Sourced<HostPattern>]| {
+            let value = hosts.iter().map(|host| host.value.clone()).collect();
+            self.source_of(key).map(|source| Sourced { value, source: source.clone() })
+        };
+        capped.host_ceiling = HostCeiling {
+            allow: list("network.allow", &self.admin.allow_hosts),
+            allow_private: list("network.allow_private", &self.admin.allow_private),
+        };
+        capped
+    }
+
+    fn source_of(&self, key: &str) -> Option<&Source> {
+        self.keys.iter().find(|named| named.value == key).map(|named| &named.source)
+    }
+
+    fn names(&self, key: &str) -> bool {
+        self.source_of(key).is_some()
+    }
+
+    /// What is left of `setting`, or `None` if all of it is.
+    fn instead_of(&self, setting: &Sourced<Setting>) -> Option<Layer> {
+        use Setting::*;
+        let key = setting.key();
+        let admins = || self.layer.iter().filter(|own| own.key().name == key.name);
+        let rest = match &setting.value {
+            Readonly(_) | Writable(_) | Socket(_) | Copy(_) | Sync(_) | Share(_) | Search(_)
+            | Install(_) => self.path_instead_of(setting)?,
+            Program(_) | Command(_) => self.program_instead_of(setting)?,
+            // The host rules are capped when a host is judged.
+            AllowHost(_) | AllowPrivate(_) => return None,
+            value if is_imposed(value) || !self.names(key.name) => return None,
+            value if key.arity == Arity::One => {
+                return self.admin.is_widened_by(value).then(|| admins().cloned().collect());
+            }
+            Pass(wanted) => self.variables_instead_of(wanted)?,
+            Unhide(pattern) | Unprotect(pattern) if pattern.negated => return None,
+            Publish(_) if admins().any(|own| own.value == Publish(Published::Auto)) => return None,
+            value if admins().any(|own| own.value == *value) => return None,
+            _ => Vec::new(),
+        };
+        Some(
+            rest.into_iter()
+                .map(|value| Sourced { value, source: setting.source.clone() })
+                .collect(),
+        )
+    }
+
+    fn variables_instead_of(&self, wanted: &VariablePattern) -> Option<Vec<Setting>> {
+        // Only a `*` matches a `*`, so a pattern that matches another's text covers it.
+        let covers =
+            |wide: &VariablePattern, narrow: &VariablePattern| wide.matches(&narrow.to_string());
+        let allowed = self.admin.pass.iter().map(|pattern| &pattern.value);
+        if allowed.clone().any(|own| covers(own, wanted)) {
+            return None;
+        }
+        Some(allowed.filter(|own| covers(wanted, own)).cloned().map(Setting::Pass).collect())
+    }
+
+    /// Lowers the modes under which one of the admin's lists would mean nothing.
+    fn close_ways_around(&self, policy: &mut Policy, left_out: &mut Vec<LeftOut>) {
+        let has_deny = !self.admin.deny_hosts.is_empty();
+        let (read, tmp) = (!self.names("filesystem.read"), !self.names("filesystem.tmp"));
+        for (list, applies, most) in [
+            ("network.allow", true, Setting::Network(NetworkMode::Public)),
+            ("network.allow_private", true, Setting::Network(NetworkMode::Public)),
+            ("network.reach_ports", true, Setting::Network(NetworkMode::Public)),
+            ("network.deny", has_deny, Setting::Network(NetworkMode::Public)),
+            ("filesystem.readonly", read, Setting::Read(ReadScope::Granted)),
+            ("filesystem.readonly", tmp, Setting::Tmp(TmpMode::Private)),
+            ("filesystem.writable", tmp, Setting::Tmp(TmpMode::Private)),
+        ] {
+            let Some(source) = self.source_of(list).filter(|_| applies) else { continue };
+            let now = policy.settings().into_iter().find(|now| now.key().name == most.key().name);
+            if let Some(now) = now.filter(|now| now.value != most && !policy.is_widened_by(&most)) {
+                left_out.push(LeftOut::new(&now, Obstacle::Admin));
+                policy.apply(Sourced { value: most, source: source.clone() });
+            }
+        }
+    }
+}
+
+/// What the admin's file adds to every policy.
+fn is_imposed(setting: &Setting) -> bool {
+    use Setting::*;
+    matches!(
+        setting,
+        Protect(_) | Hide(_) | Hold(_) | Set(_) | DenyHost(_) | CommandAsk(_) | CommandDeny(_)
+    )
+}

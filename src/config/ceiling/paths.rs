@@ -1,0 +1,119 @@
+//! Intersects granted paths with the admin's, by where they really lead.
+
+use super::Ceiling;
+use crate::policy::value::{HomePath, PathSpec};
+use crate::policy::{Setting, Source, Sourced};
+use std::path::{Path, PathBuf};
+
+/// What a grant lets a box do.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    Read,
+    Write,
+}
+
+impl Ceiling<'_> {
+    /// What is left of a grant, or `None` if all of it is.
+    pub(super) fn path_instead_of(&self, setting: &Sourced<Setting>) -> Option<Vec<Setting>> {
+        let key = setting.key().name;
+        let (written, usage) = granted(setting)?;
+        let trees = match setting.value {
+            Setting::Readonly(_) | Setting::Writable(_) => self.file_trees(usage)?,
+            _ if self.names(key) => self.trees(key),
+            // Any other key would be a way round the file lists. A built-in profile needs its few.
+            _ if matches!(setting.source, Source::Profile(_)) => return None,
+            _ => self.file_trees(usage)?,
+        };
+        let real = self.real_paths(&written, has_wildcards(setting));
+        let inside = |path: &PathBuf| trees.iter().any(|tree| path.starts_with(tree));
+        if !real.is_empty() && real.iter().all(inside) {
+            return None;
+        }
+        let narrower = trees.iter().filter(|tree| real.iter().any(|path| tree.starts_with(path)));
+        let rest = real.iter().filter(|path| inside(path)).chain(narrower);
+        let mut rest: Vec<_> = rest.filter_map(|path| self.regrant(setting, path)).collect();
+        rest.dedup();
+        Some(rest)
+    }
+
+    /// Where the admin lets boxes read or write, if that is capped. To write is also to read.
+    pub(super) fn file_trees(&self, usage: Use) -> Option<Vec<PathBuf>> {
+        let (readonly, writable) = ("filesystem.readonly", "filesystem.writable");
+        if usage == Use::Write && self.names(writable) {
+            return Some(self.trees(writable));
+        }
+        self.names(readonly).then(|| [self.trees(readonly), self.trees(writable)].concat())
+    }
+
+    fn trees(&self, key: &str) -> Vec<PathBuf> {
+        let mut trees = Vec::new();
+        for setting in self.layer.iter().filter(|setting| setting.key().name == key) {
+            let Some((written, _)) = granted(setting) else { continue };
+            // A link in the project must not move the ceiling.
+            let project = &self.places.project;
+            let in_project =
+                self.absolute(&written).starts_with(project) && !written.starts_with("..");
+            let real = self.real_paths(&written, has_wildcards(setting));
+            trees.extend(real.into_iter().filter(|tree| !in_project || tree.starts_with(project)));
+        }
+        trees
+    }
+
+    fn absolute(&self, written: &Path) -> PathBuf {
+        match written.strip_prefix("~") {
+            Ok(rest) => self.places.home.join(rest),
+            Err(_) => self.places.project.join(written),
+        }
+    }
+
+    pub(super) fn real_paths(&self, written: &Path, wildcards: bool) -> Vec<PathBuf> {
+        let path = self.absolute(written);
+        match path.to_str().filter(|text| wildcards && text.contains('*')) {
+            Some(text) => {
+                let pieces: Vec<_> = text.split('*').map(glob::Pattern::escape).collect();
+                let found = glob::glob(&pieces.join("*")).into_iter().flatten().flatten();
+                found.filter_map(|path| real(&path)).collect()
+            }
+            None => real(&path).into_iter().collect(),
+        }
+    }
+
+    fn regrant(&self, setting: &Setting, path: &Path) -> Option<Setting> {
+        let spec = PathSpec(path.into());
+        let inside = path.strip_prefix(&self.places.home).ok();
+        let home =
+            inside.filter(|rest| rest.file_name().is_some()).map(|rest| HomePath(rest.into()));
+        match setting {
+            Setting::Readonly(_) => Some(Setting::Readonly(spec)),
+            Setting::Writable(_) => Some(Setting::Writable(spec)),
+            Setting::Search(_) => Some(Setting::Search(spec)),
+            Setting::Install(_) => Some(Setting::Install(spec)),
+            Setting::Share(_) => home.filter(|_| !path.is_file()).map(Setting::Share),
+            // The others name one file, which has no narrower part.
+            _ => None,
+        }
+    }
+}
+
+fn granted(setting: &Setting) -> Option<(PathBuf, Use)> {
+    use Setting::*;
+    match setting {
+        Readonly(path) | Search(path) | Install(path) => Some((path.0.clone(), Use::Read)),
+        Writable(path) | Socket(path) => Some((path.0.clone(), Use::Write)),
+        Copy(path) => Some((Path::new("~").join(&path.0), Use::Read)),
+        Sync(path) | Share(path) => Some((Path::new("~").join(&path.0), Use::Write)),
+        _ => None,
+    }
+}
+
+fn has_wildcards(setting: &Setting) -> bool {
+    matches!(setting, Setting::Search(_) | Setting::Install(_))
+}
+
+/// `path` without links. Its end need not exist, but `None` if that leaves its place in doubt.
+fn real(path: &Path) -> Option<PathBuf> {
+    let existing = path.ancestors().find(|part| part.symlink_metadata().is_ok())?;
+    let rest = path.strip_prefix(existing).ok()?;
+    let plain = rest.iter().all(|name| name != "..");
+    plain.then_some(existing.canonicalize().ok()?.components().chain(rest.components()).collect())
+}

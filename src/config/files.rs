@@ -1,0 +1,165 @@
+//! The policy files between the profile and the flags, and how they stack.
+
+use super::cursor_layers::CursorFiles;
+use super::document::{Document, Role, Text};
+use super::profiles::Lineage;
+use super::sandbox_json::{self, SandboxJson, Type};
+use super::trust::{Claim, Trust};
+use super::{PROJECT_FILE, Places, cursor_ignore};
+use crate::policy::stack::{LeftOut, MayWiden, Obstacle, Proposal, Stack};
+use crate::policy::{Policy, Setting, Source, Sourced, Tier};
+use anyhow::Result;
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+const UNBOXED: &str = "type insecure_none (no box at all)";
+
+pub struct Files {
+    config: Document,
+    pub cursor: CursorFiles,
+    project_profile: Option<Sourced<String>>,
+    /// What all the project's files say, from the lowest.
+    project: Vec<Proposal>,
+    /// The files that were there.
+    pub found: Vec<PathBuf>,
+}
+
+/// The profile and the files together.
+pub struct Stacked {
+    pub lineage: Lineage,
+    pub stack: Stack,
+    pub unboxed: Option<Source>,
+    /// The project was trusted once, and asks for something else now.
+    pub lapsed: bool,
+}
+
+impl Files {
+    pub fn read(places: &Places) -> Result<Self> {
+        let mut found = Vec::new();
+        let mut read = |path: PathBuf, tier| -> Result<_> {
+            let text = Text::read(&path, tier)?;
+            found.extend(text.is_some().then_some(path));
+            Ok(text)
+        };
+        let toml = |text: Option<Text>, role| {
+            text.map_or(Ok(Document::default()), |text| Document::parse(&text, role))
+        };
+        let json = |text: Option<Text>| {
+            text.map_or(Ok(SandboxJson::default()), |text| SandboxJson::parse(&text))
+        };
+        let config = toml(read(places.config.join("config.toml"), Tier::User)?, Role::Config)?;
+        let cursor = CursorFiles {
+            user: json(read(places.home.join(sandbox_json::NAME), Tier::User)?)?,
+            project: json(read(places.project.join(sandbox_json::NAME), Tier::Project)?)?,
+        };
+        let own = toml(read(places.project.join(PROJECT_FILE), Tier::Project)?, Role::Project)?;
+        let ignore = read(places.project.join(cursor_ignore::NAME), Tier::Project)?;
+        let ignored = ignore.as_ref().map(cursor_ignore::parse).transpose()?.unwrap_or_default();
+
+        let mut project = cursor.project_layer()?;
+        project.extend(ignored.into_iter().chain(own.layer).map(Proposal::from));
+        Ok(Self { config, cursor, project_profile: own.profile, project, found })
+    }
+
+    /// All that the project's files ask for which would widen some profile.
+    pub fn claims(&self, places: &Places) -> Result<Vec<Claim>> {
+        let mut claims = Vec::new();
+        if let (Some(name), Some(lineage)) = (&self.project_profile, self.project_lineage(places)?)
+        {
+            claims.push(Claim::new(format!("profile {}", name.value), &name.source));
+            // A profile takes another's place, so what it leaves out matters too.
+            let parents = lineage.extends.iter().filter(|name| name.source.tier() == Tier::Project);
+            claims.extend(
+                parents.map(|name| Claim::new(format!("extends {}", name.value), &name.source)),
+            );
+            let own = lineage.layer.iter().filter(|setting| setting.source.tier() == Tier::Project);
+            claims.extend(own.map(|setting| Claim { relative: false, ..Claim::of(setting) }));
+        }
+        if let Some(Sourced { value: Type::Unboxed, source }) = &self.cursor.project.kind {
+            claims.push(Claim::new(UNBOXED.into(), source));
+        }
+        let strictest = Policy::strictest();
+        let widening = self.project.iter().filter(|proposal| {
+            proposal.may_widen != MayWiden::None && strictest.is_widened_by(&proposal.setting)
+        });
+        claims.extend(widening.map(|proposal| Claim::of(&proposal.setting)));
+        Ok(claims)
+    }
+
+    /// Stacks the files on the profile: with all that the project widens, or with none of it.
+    pub fn stack(&self, places: &Places, named: Option<&OsStr>) -> Result<Stacked> {
+        let lineage = match (named, &self.config.profile) {
+            (None, Some(name)) => Lineage::named_in_file(name, &places.config, places)?,
+            _ => Lineage::of(
+                named.unwrap_or("default".as_ref()),
+                &places.cwd,
+                Tier::Profile,
+                places,
+            )?,
+        };
+        let wanted = self.project_profile.as_ref().filter(|_| named.is_none());
+        let mut wary = self.stack_on(lineage, None)?;
+        let family = wary.stack.family;
+        if let (Some(name), Some(obstacle)) = (wanted, family.obstacle(MayWiden::Any, false)) {
+            let what =
+                Sourced { value: format!("profile {}", name.value), source: name.source.clone() };
+            wary.stack.left_out.insert(0, LeftOut { what, obstacle });
+        }
+        let Some(trust) = wary.needs_trust().then(|| Trust::read(places)).flatten() else {
+            return Ok(wary);
+        };
+        if trust.stands_for(&self.claims(places)?) {
+            let own = if wanted.is_some() { self.project_lineage(places)? } else { None };
+            let trusting = self.stack_on(own.unwrap_or(wary.lineage.clone()), Some(&trust))?;
+            if !trusting.needs_trust() {
+                return Ok(trusting);
+            }
+        }
+        Ok(Stacked { lapsed: true, ..wary })
+    }
+
+    fn project_lineage(&self, places: &Places) -> Result<Option<Lineage>> {
+        let lineage = |name| Lineage::named_in_file(name, &places.project, places);
+        self.project_profile.as_ref().map(lineage).transpose()
+    }
+
+    fn stack_on(&self, lineage: Lineage, trust: Option<&Trust>) -> Result<Stacked> {
+        let mut stack = Stack::new(lineage.layer.clone(), lineage.family);
+        self.config.layer.iter().for_each(|setting| stack.add(&setting.clone().into(), true));
+        for proposal in self.cursor.user_layer(*stack.policy.read)? {
+            stack.add(&proposal, true);
+        }
+        for proposal in &self.project {
+            let trusted = trust.is_some_and(|trust| trust.covers(&Claim::of(&proposal.setting)));
+            stack.add(proposal, trusted);
+        }
+        let unboxed = self.unboxed(&mut stack, trust.is_some());
+        Ok(Stacked { lineage, stack, unboxed, lapsed: false })
+    }
+
+    /// The `insecure_none` in force. Any word of a higher layer on the workspace replaces it.
+    fn unboxed(&self, stack: &mut Stack, trusted: bool) -> Option<Source> {
+        let mut unboxed = None;
+        for (file, trusted) in [(&self.cursor.user, true), (&self.cursor.project, trusted)] {
+            let Some(Sourced { value: Type::Unboxed, source }) = file.kind.clone() else {
+                continue;
+            };
+            match stack.family.obstacle(MayWiden::CursorSandbox, trusted) {
+                Some(obstacle) => stack.left_out.push(unboxed_left_out(source, obstacle)),
+                None => unboxed = Some(source),
+            }
+        }
+        let is_mode = |proposal: &Proposal| matches!(*proposal.setting, Setting::Workspace(_));
+        unboxed.filter(|_| !self.project.iter().any(is_mode))
+    }
+}
+
+pub fn unboxed_left_out(source: Source, obstacle: Obstacle) -> LeftOut {
+    LeftOut { what: Sourced { value: "type insecure_none".into(), source }, obstacle }
+}
+
+impl Stacked {
+    fn needs_trust(&self) -> bool {
+        self.stack.left_out.iter().any(|left| left.obstacle == Obstacle::Untrusted)
+    }
+}

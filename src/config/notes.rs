@@ -1,0 +1,44 @@
+//! What a run says about the settings that it goes on without.
+
+use super::Places;
+use crate::failure::Message;
+use crate::policy::stack::{LeftOut, Obstacle};
+use crate::policy::value::NetworkMode;
+use crate::policy::{Policy, Source, Tier};
+
+/// `explain` lists the rest.
+const MAX_NAMED: usize = 3;
+
+pub fn about(left_out: &[LeftOut], lapsed: bool, policy: &Policy, places: &Places) -> Vec<Message> {
+    let of = |obstacle| left_out.iter().filter(move |left| left.obstacle == obstacle);
+    let mut notes = Vec::new();
+    if let Some(what) = summary(of(Obstacle::Untrusted), places) {
+        let why = if lapsed { "has changed since it was trusted" } else { "is not trusted" };
+        notes.push(format!("this project {why}, so going on without {what}; see `boxrun trust`"));
+    }
+    // The user knows their own files, and chose the profile.
+    let projects = of(Obstacle::Strict).filter(|left| left.what.source.tier() == Tier::Project);
+    if let Some(what) = summary(projects, places) {
+        notes.push(format!("only flags widen `strict`, so going on without {what}"));
+    }
+    let asked_for = of(Obstacle::Admin).filter(|left| left.what.source != Source::BuiltIn);
+    if let Some(what) = summary(asked_for, places) {
+        notes.push(format!("the admin's {} caps {what}", super::ceiling::PATH));
+    }
+    if let (NetworkMode::Host, Some(rule)) = (*policy.network, policy.deny_hosts.first()) {
+        let source = places.show_source(&rule.source);
+        notes.push(format!("network mode `host` filters nothing, so no host is denied ({source})"));
+    }
+    notes.into_iter().map(Message::new).collect()
+}
+
+fn summary<'a>(mut left_out: impl Iterator<Item = &'a LeftOut>, places: &Places) -> Option<String> {
+    let name = |LeftOut { what, .. }: &LeftOut| {
+        format!("{:.60} ({})", what.value, places.show_source(&what.source))
+    };
+    let named: Vec<_> = left_out.by_ref().take(MAX_NAMED).map(name).collect();
+    match left_out.count() {
+        0 => (!named.is_empty()).then(|| named.join(", ")),
+        more => Some(format!("{} and {more} more", named.join(", "))),
+    }
+}

@@ -1,0 +1,94 @@
+//! What the user has let a project's files widen.
+//!
+//! The record holds digests, and lies where no box can reach it.
+
+use super::{Places, short_digest};
+use crate::policy::{Arity, Setting, Source, Sourced};
+use crate::sys::dir::{self, Dir};
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+
+const FILE: &str = "trust.json";
+const FORMAT: u32 = 1;
+const MAX_RECORD: u64 = 1 << 20;
+
+/// Something in a project's files that counts only with trust.
+#[derive(Debug, Clone)]
+pub struct Claim {
+    /// All that it asks for, as the user is shown it.
+    pub text: String,
+    pub source: Source,
+    /// A mode or a limit, which widens some profiles and tightens others. It may change, and
+    /// trust holds, as long as the new value widens nothing.
+    pub relative: bool,
+}
+
+impl Claim {
+    pub fn new(text: String, source: &Source) -> Self {
+        Self { text, source: source.clone(), relative: false }
+    }
+
+    pub fn of(setting: &Sourced<Setting>) -> Self {
+        let key = setting.key();
+        let relative = key.arity == Arity::One && !matches!(setting.value, Setting::Classifier(_));
+        Self { relative, ..Self::new(format!("{} {}", key.name, setting.value), &setting.source) }
+    }
+
+    /// The line is left out, so that comments and other settings can come and go.
+    fn digest(&self) -> String {
+        let file = match &self.source {
+            Source::File { path, .. } => path.as_os_str().as_encoded_bytes(),
+            _ => &[],
+        };
+        short_digest(&[file, b"\0", self.text.as_bytes()].concat())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Trust {
+    format: u32,
+    /// One digest of all claims that are not relative, in their order.
+    grants: String,
+    modes: BTreeSet<String>,
+}
+
+impl Trust {
+    pub fn of(claims: &[Claim]) -> Self {
+        let digests = |relative| {
+            claims.iter().filter(move |claim| claim.relative == relative).map(Claim::digest)
+        };
+        let grants = short_digest(digests(false).collect::<String>().as_bytes());
+        Self { format: FORMAT, grants, modes: digests(true).collect() }
+    }
+
+    /// A record that is damaged, or of another format, trusts nothing.
+    pub fn read(places: &Places) -> Option<Self> {
+        let bytes = dir::read_file(&places.project_state().join(FILE), MAX_RECORD).ok()?;
+        serde_json::from_slice(&bytes).ok().filter(|trust: &Self| trust.format == FORMAT)
+    }
+
+    /// Whether the project asks for the grants that it did when it was trusted.
+    pub fn stands_for(&self, claims: &[Claim]) -> bool {
+        self.grants == Self::of(claims).grants
+    }
+
+    /// For a claim among those that this [stands for](Self::stands_for).
+    pub fn covers(&self, claim: &Claim) -> bool {
+        !claim.relative || self.modes.contains(&claim.digest())
+    }
+
+    pub fn save(&self, places: &Places) -> Result<()> {
+        let (folder, record) = (places.project_state(), serde_json::to_vec(self)?);
+        Dir::create(&folder)
+            .and_then(|dir| dir.replace(FILE.as_ref(), &record, 0o600))
+            .with_context(|| format!("cannot record trust in {}", places.show(&folder)))
+    }
+
+    /// Whether there was any to revoke.
+    pub fn revoke(places: &Places) -> Result<bool> {
+        let path = places.project_state().join(FILE);
+        let removed = dir::if_present(std::fs::remove_file(&path));
+        Ok(removed.with_context(|| format!("cannot remove {}", places.show(&path)))?.is_some())
+    }
+}

@@ -1,0 +1,63 @@
+//! Which settings widen a policy. Trust, `strict` and the admin's ceiling all rest on this.
+
+use super::quantity::{Bytes, Count, Limit, Time};
+use super::value::{CommandMode, HomeScope, TmpMode, WorkspaceMode};
+use super::{Policy, Setting};
+use std::time::Duration;
+
+impl Policy {
+    /// Whether a box could do anything more with `setting` than without it.
+    pub fn is_widened_by(&self, setting: &Setting) -> bool {
+        use Setting::*;
+        match setting {
+            // A `!` among these lifts only its own file's rules.
+            Protect(_) | Hide(_) | DenyHost(_) | CommandAsk(_) | CommandDeny(_) => false,
+
+            Workspace(mode) => *mode > *self.workspace,
+            Read(scope) => *scope > *self.read,
+            Tmp(mode) => *mode > *self.tmp,
+            HomeScope(scope) => *scope > *self.home_scope,
+            Network(mode) => *mode > *self.network,
+            User(mode) => *mode > *self.user,
+            CommandMode(mode) => *mode > *self.command_mode,
+            Timeout(limit) => *limit > *self.timeout,
+            Processes(limit) => *limit > *self.processes,
+            Memory(limit) => *limit > *self.memory,
+
+            Checkpoint(on) => !on && *self.checkpoint,
+            Enforce(on) => !on && *self.enforce,
+            NetworkDefaults(on) => *on && !*self.network_defaults,
+            Nested(on) => *on && !*self.nested,
+            SshAgent(on) => *on && !*self.ssh_agent,
+            Gpu(on) => *on && !*self.gpu,
+
+            Command(words) => *words != *self.command,
+            Classifier(words) => *words != *self.classifier,
+            ResumeArgs(words) => *words != *self.resume_args,
+
+            // `readonly` shows a path, and `hold` writes one on the host.
+            Readonly(_) | Writable(_) | Unhide(_) | Unprotect(_) | Socket(_) | Copy(_)
+            | Sync(_) | Share(_) | Hold(_) | Program(_) | Search(_) | Install(_) | Pass(_)
+            | Set(_) | AllowHost(_) | AllowPrivate(_) | Publish(_) | ReachPort(_)
+            | CommandAllow(_) | CommandUnboxed(_) | ResumeWhen(_) | ResumeUnless(_)
+            | ResumeValued(_) => true,
+        }
+    }
+
+    /// The policy that is widened by whatever widens any policy.
+    pub fn strictest() -> Self {
+        let mut policy = Self::default();
+        policy.workspace.value = WorkspaceMode::Readonly;
+        policy.checkpoint.value = true;
+        policy.tmp.value = TmpMode::Readonly;
+        policy.home_scope.value = HomeScope::Temporary;
+        policy.enforce.value = true;
+        policy.network_defaults.value = false;
+        policy.timeout.value = Limit::At(Time(Duration::ZERO));
+        policy.processes.value = Limit::At(Count(0));
+        policy.memory.value = Limit::At(Bytes(0));
+        policy.command_mode.value = CommandMode::Allowlist;
+        policy.classifier.value.0 = vec![String::new()];
+        policy
+    }
+}
