@@ -4,6 +4,7 @@
 mod arguments;
 mod as_root;
 mod bad_input;
+mod ceiling;
 mod cursor_agent;
 mod files;
 mod home;
@@ -13,7 +14,9 @@ mod network;
 mod planted_links;
 mod privileges;
 mod programs;
+mod sandbox_json;
 mod seccomp;
 mod support;
 mod terminal;
 mod toolchains;
+mod trust;

@@ -1,6 +1,7 @@
 //! The harness: a throwaway host ([`World`]) and ways to watch what runs on it.
 
 mod output;
+mod policy;
 mod process;
 mod terminal;
 mod world;
@@ -9,6 +10,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 pub use output::Output;
+pub use policy::CONFIG;
 pub use process::Process;
 pub use terminal::Terminal;
 pub use world::{HOME, PROJECT, SECRET, SECRET_FILE, World};

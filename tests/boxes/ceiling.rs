@@ -1,0 +1,60 @@
+//! The admin's policy, which no layer lifts.
+
+use crate::support::{CONFIG, World};
+
+pub fn set(world: &World, toml: &str) {
+    if !world.exists("/etc/boxrun") {
+        world.shadow("/etc");
+    }
+    world
+        .admin(&format!("mkdir -p /etc/boxrun; cat >/etc/boxrun/policy.toml <<'END'\n{toml}\nEND"));
+}
+
+#[test]
+fn grants_are_cut_to_the_admins_by_real_path() {
+    let world = World::new();
+    world.host("mkdir -p ~/d/ok ~/d/no; ln -s ../no ~/d/ok/link").succeeds();
+    let (ok, no) = ("touch /home/user/d/ok/x", "touch /home/user/d/no/y");
+    assert!(world.box_can("--rw ~/d/ok/../no", "touch /home/user/d/no/x"));
+    set(&world, "filesystem.writable = ['~/d/ok']");
+    for grant in ["~/d", "~/d/no", "~/d/ok/../no", "~/d/ok/link"] {
+        assert!(!world.box_can(&format!("--rw {grant}"), no), "{grant}");
+    }
+    world.boxed("--rw ~/d", ok).succeeds().says("caps filesystem.writable ~/d");
+    assert!(!world.box_can("", ok));
+    world.write(CONFIG, "home.share = ['~/d']");
+    assert!(world.box_can("", "touch ~/d/ok/x"));
+    assert!(!world.box_can("", "touch ~/d/no/y"));
+}
+
+#[test]
+fn modes_programs_and_variables_are_capped() {
+    let mut world = World::new();
+    world.set_env("A_1", "x");
+    world.set_env("B_1", "x");
+    let flags = "--workspace live --bin * --env *_1 --env A_*";
+    let denied = ["touch x", "git --version", "printenv B_1"];
+    assert!(denied.iter().all(|script| world.box_can(flags, script)));
+    set(&world, "workspace.mode = 'readonly'\nprograms.allow = ['@core']\nenv.pass = ['A_*']");
+    assert!(denied.iter().all(|script| !world.box_can(flags, script)));
+    assert!(world.box_can(flags, "ls && printenv A_1"));
+}
+
+#[test]
+fn no_mode_gets_round_the_admins_hosts() {
+    let world = World::new();
+    assert_eq!(world.verdict_on("--net host host b.test"), "allow");
+    set(&world, "[network]\nallow = ['*.a.test']\ndeny = ['x.a.test']");
+    for flags in ["--net host", "--net public", "--net allowlist --allow-host '*'"] {
+        let verdicts = ["a.test", "x.a.test", "b.test"]
+            .map(|host| world.verdict_on(&format!("{flags} host {host}")));
+        assert_eq!(verdicts, ["allow", "deny", "deny"], "{flags}");
+    }
+}
+
+#[test]
+fn a_broken_admin_file_stops_every_run() {
+    let world = World::new();
+    set(&world, "[filesystem");
+    world.boxed("", "true").exits(125).explains("/etc/boxrun/policy.toml:1");
+}
