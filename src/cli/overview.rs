@@ -89,13 +89,13 @@ fn is_notable(setting: &Sourced<Setting>) -> bool {
     ALWAYS.contains(&key.name) || (is_set && !key.name.starts_with("resume."))
 }
 
-/// Items with one label and one source share a row, as far as they fit.
+/// Items with one label and one file share a row as far as they fit, under the first one's line.
 fn rows(lines: &[Line], places: &Places) -> Vec<[String; 3]> {
     let mut rows: Vec<[String; 3]> = Vec::new();
     let mut previous: Option<&Line> = None;
     for line in lines {
         let same_label = previous.is_some_and(|previous| previous.label == line.label);
-        let same_source = previous.is_some_and(|previous| previous.source == line.source);
+        let same_source = previous.is_some_and(|previous| previous.source.is_beside(&line.source));
         match rows.last_mut() {
             Some([_, values, _])
                 if same_label && same_source && values.len() + line.value.len() + 2 <= WIDTH =>

@@ -118,7 +118,7 @@ impl Document {
     pub fn parse(text: &Text, role: Role) -> Result<Self> {
         let table = DeTable::parse(&text.body).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
-            text.mistake(offset, error.message()).hint("correct the TOML syntax there")
+            text.mistake(offset, error.message()).hint(syntax_fix(text, offset))
         })?;
         let mut document = Self::default();
         document.read_table(text, role, "", table.get_ref())?;
@@ -206,6 +206,18 @@ impl Document {
             self.layer.push(Sourced { value, source: text.source(span.start) });
         }
         Ok(())
+    }
+}
+
+/// Names the causes that an editor does not show.
+fn syntax_fix(text: &Text, offset: usize) -> &'static str {
+    let line = text.body.lines().nth(text.line(offset) - 1).unwrap_or_default();
+    if line.contains('\r') {
+        "save the file with LF or CRLF line ends"
+    } else if line.contains('\u{a0}') {
+        "the line has a no-break space; type a plain one in its place"
+    } else {
+        "correct the TOML syntax there"
     }
 }
 

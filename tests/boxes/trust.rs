@@ -116,6 +116,7 @@ fn a_broken_file_stops_the_run_and_says_where() {
     for (text, place, hint) in [
         ("[filesystem]\nhdie = []", ":2:1", "did you mean `hide`"),
         ("network.mode = 'nnoe'", ":1:16", "none"),
+        ("profile\u{a0}= 'agent'", ":1:", "no-break space"),
         ("extends = 'agent'", ":1:1", "profile"),
         ("command = ['x']", ":1:1", "profile"),
         ("[filesystem]\nunprotect = ['.git']", ":2:1", "--unprotect"),
