@@ -22,7 +22,7 @@ struct Row<'a> {
 fn row(step: &Step) -> Option<Row<'_>> {
     let (op, source, access): (_, Option<&Path>, _) = match &step.op {
         Op::Make(_) => return None,
-        Op::File(_) => ("file", None, None),
+        Op::File(_) | Op::Blank { .. } => ("file", None, None),
         Op::Link(target) => ("link", Some(target), None),
         Op::Bind(source, access) => ("bind", Some(source), Some(*access)),
         Op::Rebind(source, access) if *source == step.at => ("pin", None, Some(*access)),

@@ -14,6 +14,7 @@ macro_rules! table {
 }
 
 table!(SYSTEM: System = "system.toml");
+table!(PATHS: Paths = "paths.toml");
 table!(PROGRAMS: Programs = "programs.toml");
 
 /// What every box sees of the operating system.
@@ -24,6 +25,19 @@ pub struct System {
     pub readonly: Vec<String>,
     pub etc: Vec<String>,
     pub devices: Vec<String>,
+}
+
+/// What is protected and hidden without being asked for. The file says what each list means.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Paths {
+    pub protect: Vec<String>,
+    pub unprotect: Vec<String>,
+    pub hook_settings: Vec<String>,
+    pub private: Vec<String>,
+    pub dotenv: Vec<String>,
+    pub dependencies: Vec<String>,
+    pub secrets: Vec<String>,
 }
 
 #[derive(Deserialize)]

@@ -83,10 +83,22 @@ impl Places {
     /// A source for a message. The project's own files go by their short names.
     pub fn show_source(&self, source: &Source) -> String {
         let Source::File { path, line, .. } = source else { return source.to_string() };
-        match path.strip_prefix(&self.project) {
-            Ok(inside) => format!("{}:{line}", inside.display()),
-            Err(_) => format!("{}:{line}", self.show(path)),
-        }
+        format!("{}:{line}", self.show_in_project(path))
+    }
+
+    /// A path for a message, from the project's top if it is in there.
+    pub fn show_in_project(&self, path: &Path) -> String {
+        let inside =
+            path.strip_prefix(&self.project).ok().filter(|rest| rest.file_name().is_some());
+        inside.map_or_else(|| self.show(path), |rest| rest.display().to_string())
+    }
+
+    /// The first few of many paths, for a message.
+    pub fn show_some(&self, paths: &[PathBuf]) -> String {
+        let (first, rest) = paths.split_at(paths.len().min(8));
+        let first =
+            first.iter().map(|path| self.show_in_project(path)).collect::<Vec<_>>().join(", ");
+        if rest.is_empty() { first } else { format!("{first} and {} more", rest.len()) }
     }
 
     /// A path for a message, with `~` for the login home.

@@ -106,7 +106,7 @@ pub fn check(draft: &mut Draft, sandbox: &Sandbox, allowed: &Allowlist) -> Resul
 }
 
 /// Whether the box finds anything at `path`.
-fn is_visible(draft: &mut Draft, path: &Path) -> bool {
+pub fn is_visible(draft: &mut Draft, path: &Path) -> bool {
     let on_host = draft.view.backing(path).map_or(path.into(), |(source, _)| source);
     if on_host != path {
         // In the box's home, links mean something else than they do on the host.

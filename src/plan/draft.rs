@@ -19,6 +19,7 @@ pub struct Draft<'a> {
     /// Granted paths, as the user spelt them.
     pub granted: Vec<PathBuf>,
     pub folders: Vec<PathBuf>,
+    pub records: Vec<(PathBuf, Vec<u8>)>,
     pub notes: Vec<Message>,
 }
 
@@ -33,6 +34,7 @@ impl<'a> Draft<'a> {
             untrusted: vec![places.project.clone()],
             granted: Vec::new(),
             folders: Vec::new(),
+            records: Vec::new(),
             notes: Vec::new(),
         }
     }

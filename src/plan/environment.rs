@@ -5,6 +5,7 @@ use super::programs::Allowlist;
 use super::{BOX_HOME, system};
 use crate::policy::value::UserMode;
 use crate::policy::view::Reason;
+use crate::policy::{Source, Sourced};
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
@@ -21,7 +22,12 @@ pub struct Variable {
 /// What is in the box's PATH last: where installers put programs in its home.
 const HOME_BINS: &[&str] = &[".local/bin"];
 
-pub fn build(draft: &mut Draft, programs: &Allowlist, shell: &Path) -> Vec<Variable> {
+pub fn build(
+    draft: &mut Draft,
+    programs: &Allowlist,
+    shell: &Path,
+    for_git: &[(&str, &str)],
+) -> Vec<Variable> {
     let (places, policy) = (draft.places, draft.policy);
     let account = &places.account;
     let user =
@@ -50,8 +56,19 @@ pub fn build(draft: &mut Draft, programs: &Allowlist, shell: &Path) -> Vec<Varia
     ] {
         set(name, value, false);
     }
-    for variable in &policy.set {
-        set(&variable.name, variable.value.value.clone(), true);
+    for (name, value) in for_git {
+        set(name, value.into(), false);
+    }
+    for Sourced { value: variable, source } in &policy.set {
+        match (source, variable.value.to_str()) {
+            (Source::Profile(_) | Source::BuiltIn, Some(text)) => {
+                let ids = text
+                    .replace("{uid}", &account.uid.to_string())
+                    .replace("{gid}", &account.gid.to_string());
+                set(&variable.name, ids.replace("{home}", BOX_HOME).into(), false);
+            }
+            _ => set(&variable.name, variable.value.clone(), true),
+        }
     }
     variables.into_values().collect()
 }

@@ -3,7 +3,7 @@
 use super::draft::Draft;
 use super::host::Found;
 use crate::failure::Failure;
-use crate::policy::value::{PathSpec, WorkspaceMode};
+use crate::policy::value::{PathSpec, ReadScope, WorkspaceMode};
 use crate::policy::view::{Access, Kind, Reason};
 use crate::policy::{Source, Sourced};
 use anyhow::{Result, bail};
@@ -21,6 +21,14 @@ pub fn show(draft: &mut Draft) -> Result<()> {
     draft.granted.push(places.project.clone());
     let home = draft.host.resolve(&places.home_as_named);
     draft.show_links(&home, &reason);
+
+    if *policy.read == ReadScope::System {
+        show_everything(
+            draft,
+            Access::Readonly,
+            &Reason::new("filesystem.read system", &policy.read.source),
+        );
+    }
 
     // All writable trees must be known before any link is judged.
     let state = draft.host.resolve(&places.state).real;
@@ -44,6 +52,12 @@ pub fn show(draft: &mut Draft) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The box keeps its own /proc, /dev, /run and temporary folders.
+fn show_everything(draft: &mut Draft, access: Access, reason: &Reason) {
+    draft.show_readonly(Path::new("/sys"), reason);
+    draft.show_entries(Path::new("/"), access, reason);
 }
 
 fn grant(draft: &mut Draft, written: &Sourced<PathSpec>, access: Access) -> Result<(), Failure> {
@@ -70,8 +84,7 @@ fn grant(draft: &mut Draft, written: &Sourced<PathSpec>, access: Access) -> Resu
     let reason = Reason::new(format!("filesystem.{key} {}", written.value), &written.source);
     draft.show_links(&resolved, &reason);
     if resolved.real == Path::new("/") {
-        draft.show_readonly(Path::new("/sys"), &reason);
-        draft.show_entries(&resolved.real, access, &reason);
+        show_everything(draft, access, &reason);
     } else {
         draft.view.grant(&resolved.real, kind, access, reason);
     }
@@ -80,7 +93,8 @@ fn grant(draft: &mut Draft, written: &Sourced<PathSpec>, access: Access) -> Resu
 }
 
 /// No grant exposes boxrun's own config or state: they decide what the next box may do.
-pub fn hide_own_folders(draft: &mut Draft) -> Result<()> {
+/// The rules hide them; this refuses what those cannot, and makes sure there is something to hide.
+pub fn keep_own_folders(draft: &mut Draft) -> Result<()> {
     let reason = Reason::built_in("boxrun's own files");
     for folder in [&draft.places.config, &draft.places.state] {
         let own = draft.host.resolve(folder);
@@ -94,7 +108,7 @@ pub fn hide_own_folders(draft: &mut Draft) -> Result<()> {
             // Mounted on itself, a link cannot be pointed elsewhere.
             draft.view.protect(&link.at, Kind::File, &reason);
         }
-        if !draft.view.places(&own.real).is_empty() {
+        if own.kind().is_none() && !draft.view.places(&own.real).is_empty() {
             draft.view.mask(&own.real, Kind::Folder, &reason);
             draft.folders.push(own.real);
         }

@@ -55,7 +55,7 @@ pub(super) fn show(draft: &mut Draft) -> Result<Home> {
     let mut held = Vec::new();
     for file in &policy.hold {
         let host = transfer(draft, &file.path)?.host;
-        if draft.view.places(&host).iter().any(|(_, access)| *access == Access::Writable) {
+        if draft.view.is_writable(&host) {
             let reason = Reason::new(format!("home.hold {}", file.path), &file.source);
             draft.view.protect(&host, Kind::File, &reason);
             held.push((host, file.text_if_missing.clone()));

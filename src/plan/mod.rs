@@ -5,16 +5,18 @@
 mod command;
 mod draft;
 mod environment;
+mod git;
 mod grants;
 pub mod home;
 mod host;
 mod programs;
+pub mod restrict;
 mod steps;
 mod survey;
 mod system;
 
 pub use environment::Variable;
-pub use steps::{Op, Step};
+pub use steps::{EMPTY_FILE, Op, Step};
 pub use survey::{PathVerdict, Survey};
 
 use crate::config::{Loaded, Places};
@@ -47,6 +49,9 @@ pub struct Plan {
     pub home: home::Home,
     /// Folders that the host must have before the box is built.
     pub folders: Vec<PathBuf>,
+    /// Files of state to write, with their new contents.
+    pub records: Vec<(PathBuf, Vec<u8>)>,
+    pub restricted: restrict::Restricted,
     /// Things to tell the user before the run.
     pub notes: Vec<Message>,
 }
@@ -109,24 +114,41 @@ pub struct Ids {
     pub gid: u32,
 }
 
-pub fn build(places: &Places, loaded: &Loaded, request: &Request) -> Result<Plan> {
-    places.check_project()?;
-    let isolation = Isolation::of(places, &loaded.policy);
+/// A finished view, and what came of making it.
+struct Layout<'a> {
+    draft: Draft<'a>,
+    home: home::Home,
+    programs: programs::Allowlist,
+    restricted: restrict::Restricted,
+    argv: Vec<OsString>,
+    environment: Vec<Variable>,
+}
 
-    // Each part may narrow what the earlier ones show, so the restrictions come last.
+fn lay_out<'a>(places: &'a Places, loaded: &'a Loaded, request: &Request) -> Result<Layout<'a>> {
+    places.check_project()?;
     let mut draft = Draft::new(places, loaded);
     system::show(&mut draft);
     grants::show(&mut draft)?;
+    restrict::grant_git_dir(&mut draft);
     let mut home = home::show(&mut draft)?;
     let mut programs = programs::Allowlist::show(&mut draft)?;
     let shell = command::shell(&mut draft);
     let argv = command::argv(&mut draft, request, &shell);
     programs.admit_command(&mut draft, &argv[0], request);
-    system::generate(&mut draft, isolation.inside, &shell);
-    grants::hide_own_folders(&mut draft)?;
-    home.finish(&draft);
+    system::generate(&mut draft, Isolation::of(places, &loaded.policy).inside, &shell);
 
-    let environment = environment::build(&mut draft, &programs, &shell);
+    // Nothing of the host's is added below this line, so the restrictions have the last word.
+    grants::keep_own_folders(&mut draft)?;
+    let restricted = restrict::apply(&mut draft, &home.store)?;
+    let for_git = git::configure(&mut draft, &restricted);
+    let environment = environment::build(&mut draft, &programs, &shell, &for_git);
+    home.finish(&draft);
+    Ok(Layout { draft, home, programs, restricted, argv, environment })
+}
+
+pub fn build(places: &Places, loaded: &Loaded, request: &Request) -> Result<Plan> {
+    let Layout { mut draft, home, programs, restricted, argv, environment } =
+        lay_out(places, loaded, request)?;
     let sandbox = Sandbox {
         steps: steps::from_view(&draft.view),
         writable: writable_places(&draft.view),
@@ -136,22 +158,29 @@ pub fn build(places: &Places, loaded: &Loaded, request: &Request) -> Result<Plan
         cwd: places.working_directory().into(),
     };
     command::check(&mut draft, &sandbox, &programs)?;
-    Ok(Plan { isolation, sandbox, home, folders: draft.folders, notes: draft.notes })
+    let Draft { folders, records, notes, .. } = draft;
+    Ok(Plan {
+        isolation: Isolation::of(places, &loaded.policy),
+        sandbox,
+        home,
+        folders,
+        records,
+        restricted,
+        notes,
+    })
 }
 
 pub fn survey<'a>(places: &'a Places, loaded: &'a Loaded) -> Result<Survey<'a>> {
-    let mut draft = Draft::new(places, loaded);
-    system::show(&mut draft);
-    grants::show(&mut draft)?;
-    let programs = programs::Allowlist::show(&mut draft)?;
-    Ok(Survey { draft, programs })
+    lay_out(places, loaded, &Request::default()).map(Survey)
 }
 
 fn writable_places(view: &View) -> Vec<OsString> {
     let writable = view.iter().filter(|(_, entry)| match &entry.node {
         Node::Host { access, .. } => *access != Access::Readonly,
         Node::Scratch { .. } | Node::Proc | Node::Terminals => true,
-        Node::Mask(_) | Node::Empty | Node::Link(_) | Node::Generated(_) => false,
+        Node::Mask(_) | Node::Blank { .. } | Node::Empty | Node::Link(_) | Node::Generated(_) => {
+            false
+        }
     });
     writable.map(|(at, _)| at.into()).collect()
 }

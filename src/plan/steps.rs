@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 /// Where the files that cover others are kept. It is on the root, so it ends up read-only.
 const STAGE: &str = "/.boxrun";
-const EMPTY_FILE: &str = "/.boxrun/empty";
+pub const EMPTY_FILE: &str = "/.boxrun/empty";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Step {
@@ -22,6 +22,11 @@ pub enum Op {
     /// An empty file or folder, to mount on or to hold other steps' work.
     Make(Kind),
     File(Vec<u8>),
+    /// A file that reads as zeros.
+    Blank {
+        size: u64,
+        executable: bool,
+    },
     Link(#[serde(with = "raw_path")] PathBuf),
     /// Mounts one of the host's files or trees.
     Bind(#[serde(with = "raw_path")] PathBuf, Access),
@@ -38,6 +43,8 @@ pub enum Op {
 
 pub fn from_view(view: &View) -> Vec<Step> {
     let mut list = List::default();
+    list.make_between(Path::new("/"), EMPTY_FILE.as_ref());
+    list.steps.push(Step { at: EMPTY_FILE.into(), op: Op::Make(Kind::File) });
     let mut entries: Vec<_> = view.iter().collect();
     entries.sort_by_key(|(at, _)| *at);
     // The entries above the current one. In this order, what is in a folder follows it directly.
@@ -78,7 +85,9 @@ impl List {
             {
                 return false;
             }
-            (Some((_, Access::Writable)), Node::Host { access: Access::Writable, .. }) => {}
+            // A shared folder is the same wherever the box moves its mount point.
+            (Some(_), Node::Host { access: Access::Writable, .. })
+                if top == Path::new(super::BOX_HOME) => {}
             (Some((_, Access::Writable)), _) => self.pin_between(top, at),
             (Some(_), _) => {}
             (None, _) => self.make_between(top, at),
@@ -88,12 +97,11 @@ impl List {
         let (kind, op) = match node {
             Node::Link(target) => (None, Op::Link(target.clone())),
             Node::Empty if sealed => (None, Op::Make(Kind::Folder)),
-            Node::Generated(contents) if sealed => (None, Op::File(contents.clone())),
-            Node::Generated(contents) => {
-                let source = Path::new(STAGE).join(self.steps.len().to_string());
-                (Some(Kind::File), self.cover_with(source, contents))
+            Node::Generated(contents) => self.file(Op::File(contents.clone()), sealed),
+            &Node::Blank { size, executable } => self.file(Op::Blank { size, executable }, sealed),
+            Node::Mask(Kind::File) => {
+                (Some(Kind::File), Op::Rebind(EMPTY_FILE.into(), Access::Readonly))
             }
-            Node::Mask(Kind::File) => (Some(Kind::File), self.cover_with(EMPTY_FILE.into(), &[])),
             Node::Empty | Node::Mask(Kind::Folder) => {
                 (Some(Kind::Folder), Op::Tmpfs { mode: 0o755, access: Access::Readonly })
             }
@@ -111,12 +119,14 @@ impl List {
         true
     }
 
-    fn cover_with(&mut self, source: PathBuf, contents: &[u8]) -> Op {
-        if self.ready.insert(source.clone()) {
-            self.make_between(Path::new("/"), &source);
-            self.steps.push(Step { at: source.clone(), op: Op::File(contents.into()) });
+    /// Makes a file in place if that is read-only, and otherwise on the root, to be mounted from there.
+    fn file(&mut self, make: Op, sealed: bool) -> (Option<Kind>, Op) {
+        if sealed {
+            return (None, make);
         }
-        Op::Rebind(source, Access::Readonly)
+        let source = Path::new(STAGE).join(self.steps.len().to_string());
+        self.steps.push(Step { at: source.clone(), op: make });
+        (Some(Kind::File), Op::Rebind(source, Access::Readonly))
     }
 
     fn make_between(&mut self, top: &Path, at: &Path) {

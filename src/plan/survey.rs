@@ -1,7 +1,8 @@
 //! Answers about a box that is not started, read from the same view that would build it.
 
-use super::draft::Draft;
-use super::programs::Allowlist;
+use super::host::Found;
+use super::restrict::Status;
+use super::{BOX_HOME, Layout};
 use crate::failure::Message;
 use crate::policy::view::{Access, Node, Reason};
 use std::ffi::OsStr;
@@ -15,40 +16,104 @@ pub enum PathVerdict {
     Absent,
 }
 
-pub struct Survey<'a> {
-    pub(super) draft: Draft<'a>,
-    pub(super) programs: Allowlist,
-}
+pub struct Survey<'a>(pub(super) Layout<'a>);
 
 impl Survey<'_> {
     pub fn notes(&self) -> &[Message] {
-        &self.draft.notes
+        &self.0.draft.notes
     }
 
     /// The paths that are hidden or protected, in short form for an overview.
     pub fn restricted(&self) -> Vec<(PathVerdict, String, Reason)> {
-        Vec::new()
+        let Layout { draft, restricted, .. } = &self.0;
+        let of = |status, verdict| {
+            let found = restricted.found.with(status);
+            found.map(move |(path, finding)| {
+                (verdict, draft.places.show_in_project(path), finding.rule.reason.clone())
+            })
+        };
+        of(Status::Protected, PathVerdict::Readonly)
+            .chain(of(Status::Hidden, PathVerdict::Hidden))
+            .collect()
     }
 
-    /// `written` may start with `~`. A relative path starts at the working directory.
+    /// `written` may start with `~`. A relative path starts at the project.
     pub fn path(&mut self, written: &Path) -> (PathVerdict, Reason) {
-        let path = self.draft.absolute(written);
-        match self.draft.view.governing(&self.draft.host.resolve(&path).real) {
-            Some((_, entry)) => match entry.node {
-                Node::Host { access: Access::Writable, .. } => {
-                    (PathVerdict::Writable, entry.reason.clone())
-                }
-                _ => (PathVerdict::Readonly, entry.reason.clone()),
-            },
-            None => (PathVerdict::Absent, Reason::built_in("not granted")),
+        let Layout { draft, restricted, .. } = &mut self.0;
+        let not_granted = (PathVerdict::Absent, Reason::built_in("no rule grants it"));
+        let asked = draft.absolute(written);
+        let resolved = draft.host.resolve(&asked);
+        let in_box_only = asked.starts_with(BOX_HOME)
+            || draft
+                .view
+                .governing(&asked)
+                .is_some_and(|(_, entry)| matches!(entry.node, Node::Generated(_) | Node::Proc));
+        let path = if in_box_only { asked } else { resolved.real.clone() };
+        if !in_box_only && !resolved.links.iter().all(|link| draft.view.reaches(&link.at)) {
+            return not_granted;
         }
+        // A shared folder is in the box's home, and not where the host has it.
+        let at = restricted
+            .scanner
+            .granted
+            .places(&path)
+            .into_iter()
+            .next()
+            .map_or(path.clone(), |(at, _)| at);
+        let Some((top, entry)) = draft.view.governing(&at) else { return not_granted };
+
+        let is_private_file =
+            restricted.private.iter().any(|folder| folder.at.join(&folder.file) == at);
+        let (status, rule) = restricted
+            .scanner
+            .judge(&path, resolved.kind().map(|_| resolved.found == Found::Folder));
+        let verdict = match (&entry.node, rule) {
+            (Node::Mask(_) | Node::Blank { .. }, _) => PathVerdict::Hidden,
+            // A file that the box could create and read now would be hidden from the next box.
+            (Node::Host { .. }, Some(rule))
+                if status == Status::Hidden && resolved.kind().is_none() && !in_box_only =>
+            {
+                return (PathVerdict::Hidden, rule.reason.clone());
+            }
+            (Node::Host { access: Access::Writable, .. }, Some(rule))
+                if status == Status::Protected && !is_private_file =>
+            {
+                return (PathVerdict::Readonly, rule.reason.clone());
+            }
+            (Node::Host { access: Access::Readonly, .. } | Node::Generated(_) | Node::Proc, _) => {
+                PathVerdict::Readonly
+            }
+            (Node::Host { .. } | Node::Terminals, _) => PathVerdict::Writable,
+            (Node::Empty | Node::Link(_), _) if top == at => PathVerdict::Readonly,
+            // The host's files under /tmp are not there, but the box can make its own.
+            (Node::Scratch { .. }, _)
+                if top == at || (at.parent() == Some(top) && resolved.kind().is_none()) =>
+            {
+                PathVerdict::Writable
+            }
+            (Node::Empty | Node::Link(_) | Node::Scratch { .. }, _) => PathVerdict::Absent,
+        };
+        (verdict, entry.reason.clone())
     }
 
     /// Whether the box has this program.
     pub fn program(&mut self, name: &OsStr) -> (bool, Reason) {
-        match self.programs.names.get(name).or(self.programs.all.as_ref()) {
-            Some(reason) => (true, reason.clone()),
-            None => (false, Reason::new("not in programs.allow", &self.draft.profile.source())),
+        let Layout { draft, programs, .. } = &mut self.0;
+        let installed = match name.as_encoded_bytes().contains(&b'/') {
+            true => vec![draft.absolute(name.as_ref())],
+            false => programs.installed(draft, name),
+        };
+        let reason = programs.names.get(name).or(programs.all.as_ref()).cloned();
+        let found = installed.iter().find(|path| super::command::is_visible(draft, path));
+        match found.map(|path| draft.host.resolve(path).real) {
+            Some(real) if !*draft.policy.enforce || programs.may_execute(&real) => {
+                let shown_by = draft.view.governing(&real).map(|(_, entry)| entry.reason.clone());
+                (true, reason.or(shown_by).unwrap_or(Reason::built_in("in the box")))
+            }
+            None if installed.is_empty() && reason.is_some() => {
+                (false, Reason::built_in("not installed on this host"))
+            }
+            _ => (false, Reason::new("not in programs.allow", &draft.profile.source())),
         }
     }
 }

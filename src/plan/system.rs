@@ -3,14 +3,14 @@
 use super::draft::Draft;
 use super::{BOX_HOME, HOSTNAME, Ids};
 use crate::config::data::SYSTEM;
-use crate::policy::value::NetworkMode;
+use crate::policy::value::{NetworkMode, TmpMode};
 use crate::policy::view::{Access, Kind, Node, Reason};
 use crate::sys::dir;
 use std::path::Path;
 
 const SYSTEM_FILES: Reason = Reason::built_in("system files");
 const PRIVATE: Reason = Reason::built_in("private to the box");
-const GENERATED: Reason = Reason::built_in("written by boxrun");
+pub const GENERATED: Reason = Reason::built_in("written by boxrun");
 
 const LINKS: &[(&str, &str)] = &[
     ("/dev/fd", "/proc/self/fd"),
@@ -30,9 +30,8 @@ pub fn show(draft: &mut Draft) {
             draft.show_readonly(&path, &SYSTEM_FILES);
         }
     }
-    for (at, mode) in
-        [("/tmp", 0o1777), ("/var/tmp", 0o1777), ("/dev/shm", 0o1777), ("/run", 0o755)]
-    {
+    show_tmp(draft);
+    for (at, mode) in [("/dev/shm", 0o1777), ("/run", 0o755)] {
         draft.view.set(at, Node::Scratch { mode }, PRIVATE);
     }
     draft.view.set("/dev", Node::Empty, PRIVATE);
@@ -46,6 +45,21 @@ pub fn show(draft: &mut Draft) {
         draft.view.set(at, Node::Link(target.into()), PRIVATE);
     }
     draft.view.set("/proc", Node::Proc, PRIVATE);
+}
+
+fn show_tmp(draft: &mut Draft) {
+    let tmp = &draft.policy.tmp;
+    let reason = Reason::new(format!("filesystem.tmp {}", tmp.value), &tmp.source);
+    for at in ["/tmp", "/var/tmp"].map(Path::new) {
+        match tmp.value {
+            TmpMode::Host if draft.host.resolve(at).real == at && draft.host.exists(at) => {
+                draft.view.grant(at, Kind::Folder, Access::Writable, reason.clone());
+                draft.untrusted.push(at.into());
+            }
+            TmpMode::Readonly => draft.view.set(at, Node::Empty, reason.clone()),
+            _ => draft.view.set(at, Node::Scratch { mode: 0o1777 }, reason.clone()),
+        }
+    }
 }
 
 /// Writes the files in /etc that describe the box and not the host.

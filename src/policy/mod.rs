@@ -3,6 +3,7 @@
 pub mod hosts;
 pub mod pattern;
 pub mod quantity;
+pub mod restrictions;
 mod settings;
 mod source;
 pub mod stack;

@@ -36,6 +36,11 @@ pub enum Node {
     },
     /// An empty stand-in for something of the host's.
     Mask(Kind),
+    /// A stand-in for a hidden file that git tracks. It reads as zeros.
+    Blank {
+        size: u64,
+        executable: bool,
+    },
     /// A read-only folder that holds only what the view puts in it.
     Empty,
     /// A writable folder that ends with the box.
@@ -77,19 +82,28 @@ pub struct Entry {
 pub struct View {
     /// Keyed by bytes, which compare many times faster than paths. No key has `..` or a final `/`.
     entries: BTreeMap<OsString, Entry>,
+    /// The few trees that were put somewhere else than the host has them: source, then place.
+    moved: Vec<(PathBuf, PathBuf)>,
 }
 
 impl View {
     /// Puts `node` at `at`, in place of whatever was there.
     pub fn set(&mut self, at: impl Into<PathBuf>, node: Node, reason: Reason) {
-        self.entries.insert(at.into().into(), Entry { node, reason });
+        let at = at.into();
+        if let Node::Host { source, .. } = &node
+            && source.as_os_str() != at.as_os_str()
+        {
+            self.moved.push((source.clone(), at.clone()));
+        }
+        self.entries.insert(at.into(), Entry { node, reason });
     }
 
     /// Puts `node` at `at`, unless something is there.
     pub fn offer(&mut self, at: impl Into<PathBuf>, node: Node, reason: &Reason) {
-        self.entries
-            .entry(at.into().into())
-            .or_insert_with(|| Entry { node, reason: reason.clone() });
+        let at = at.into();
+        if !self.entries.contains_key(at.as_os_str()) {
+            self.set(at, node, reason.clone());
+        }
     }
 
     /// Shows a host path where the host has it. Of two grants for one path, the stricter stays.
@@ -116,17 +130,20 @@ impl View {
 
     /// Every place in the box at which the host's `path` shows.
     pub fn places(&self, path: &Path) -> Vec<(PathBuf, Access)> {
-        let mut places: Vec<_> = self
-            .host_trees()
-            .filter_map(|(at, source, _)| rebase(path, source, at))
-            .filter_map(|place| match self.backing(&place) {
-                Some((found, access)) if found == path => Some((place, access)),
-                _ => None,
-            })
-            .collect();
+        let elsewhere = self.moved.iter().filter_map(|(source, at)| rebase(path, source, at));
+        let shows_it = |place: PathBuf| match self.backing(&place) {
+            Some((found, access)) if found == path => Some((place, access)),
+            _ => None,
+        };
+        let mut places: Vec<_> = elsewhere.chain([path.into()]).filter_map(shows_it).collect();
         places.sort();
         places.dedup();
         places
+    }
+
+    /// Whether the box can write the host's `path` anywhere.
+    pub fn is_writable(&self, path: &Path) -> bool {
+        self.places(path).iter().any(|(_, access)| *access == Access::Writable)
     }
 
     /// Each of the host's files or trees: its place in the box, its source and its access.

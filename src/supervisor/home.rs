@@ -32,7 +32,8 @@ impl<'a> Prepared<'a> {
             .hint("make that folder writable, or point XDG_STATE_HOME at one that is")
         })?;
         for (path, text) in &plan.held {
-            create_if_missing(path, text)
+            Dir::holding(path)
+                .and_then(|(folder, name)| make_file(&folder, name, text))
                 .with_context(|| format!("cannot create {}", path.display()))?;
         }
         for file in &plan.copy {
@@ -57,13 +58,7 @@ impl<'a> Prepared<'a> {
         let files = enter(&store, FILES.as_ref())?;
         for (path, kind) in &plan.mount_points {
             let (folder, name) = files.walk_to(path, enter)?;
-            match kind {
-                Kind::Folder => drop(enter(&folder, name)?),
-                Kind::File if folder.kind(name) == Some(FileType::RegularFile) => {}
-                Kind::File => {
-                    set_aside(&folder, name).and_then(|()| folder.replace(name, b"", 0o600))?
-                }
-            }
+            make_mount_point(&folder, name, *kind)?;
         }
         Ok(Self { plan, store, files })
     }
@@ -109,8 +104,10 @@ impl<'a> Prepared<'a> {
             let variables = git::config::parse(&contents).map_err(|malformed| {
                 io::Error::other(format!("line {} is malformed", malformed.line))
             })?;
-            contents =
-                git::config::render(variables.iter().filter(|variable| !variable.is_credential()));
+            contents = git::config::render(variables.iter().filter(|variable| {
+                // The box's git gets the ignore file's text, with the masks added, by another way.
+                !variable.is_credential() && !variable.is("core.excludesfile")
+            }));
         }
         folder.replace(name, &contents, original.mode() & 0o700 | 0o600)?;
         folder.file(name)?.set_modified(original.modified()?)
@@ -151,6 +148,14 @@ fn claim_temporary(path: &Path) -> io::Result<Dir> {
     Ok(store)
 }
 
+pub fn make_mount_point(folder: &Dir, name: &OsStr, kind: Kind) -> io::Result<()> {
+    match kind {
+        Kind::Folder => enter(folder, name).map(drop),
+        // Never by rename: another box may have something mounted on it.
+        Kind::File => set_aside(folder, name).and_then(|()| make_file(folder, name, "")),
+    }
+}
+
 /// Opens the folder `name`, making it first if it is missing or something else has its place.
 pub fn enter(parent: &Dir, name: &OsStr) -> io::Result<Dir> {
     if parent.kind(name) != Some(FileType::Directory) {
@@ -180,8 +185,7 @@ fn set_aside_unless(parent: &Dir, name: &OsStr, wanted: FileType) -> io::Result<
     }
 }
 
-fn create_if_missing(path: &Path, text: &str) -> io::Result<()> {
-    let (folder, name) = Dir::holding(path)?;
+fn make_file(folder: &Dir, name: &OsStr, text: &str) -> io::Result<()> {
     match folder.new_file(name, 0o600) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         created => created?.write_all(text.as_bytes()),

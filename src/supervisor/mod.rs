@@ -1,19 +1,29 @@
 //! One run, seen from outside the box: prepare the host, start the box, attend it, and tidy up.
 
+mod guard;
 mod home;
+mod mailbox;
+mod placeholders;
+mod private;
 mod session;
 mod sync;
 mod terminal;
 
-use crate::backend::linux::{Order, Running};
+use crate::backend::linux::Running;
+use crate::config::Places;
 use crate::failure::{Failure, Message};
 use crate::plan::{Isolation, Plan};
-use crate::sys::dir::Dir;
+use crate::sys::dir::{self, Dir};
 use crate::sys::process;
+use crate::workspace::{RunId, aside::Shelf};
 use anyhow::{Context, Result, bail};
+use guard::Guard;
+use mailbox::{Bell, Mailbox};
 use nix::sys::signal::Signal;
 use rustix::fs::{FileType, fstat};
 use session::Session;
+use std::sync::{Mutex, PoisonError};
+use std::thread;
 use terminal::Terminal;
 
 /// How the supervisor tells the user something.
@@ -37,16 +47,38 @@ impl Starting {
     }
 
     /// Gives the command's exit status.
-    pub fn run(self, plan: Plan, say: Say) -> Result<u8> {
+    pub fn run(self, places: &Places, plan: Plan, say: Say) -> Result<u8> {
+        let Self { running, terminal } = self;
         let signals = session::take_signals().context("cannot take over signals")?;
+        let (mailbox, done) = (Mailbox::new()?, Bell::new()?);
         for folder in &plan.folders {
             Dir::create(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         }
+        for (path, contents) in &plan.records {
+            dir::save(path, contents)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
         let home = home::Prepared::new(&plan.home, say)?;
-        self.running.order(Order::Build(plan.sandbox.into()));
+        let shelf = Shelf::of(&RunId::new(), places);
+        let mut guard =
+            Guard::new(plan.restricted, plan.isolation.nested, places, shelf, &mailbox)?;
+        guard.attach(running.build(plan.sandbox)?);
 
-        let status = Session::new(self.running, signals, self.terminal).attend();
+        // The guard has a thread of its own, since this one may wait on the terminal.
+        let guard = Mutex::new(guard);
+        let status = thread::scope(|threads| {
+            thread::Builder::new().spawn_scoped(threads, || Guard::patrol(&guard, &done))?;
+            let on_resume = &|| guard::lock(&guard).catch_up();
+            let status =
+                Session { running, signals, terminal, mailbox: &mailbox, say, on_resume }.attend();
+            done.ring();
+            status
+        });
+
+        let guarded = guard.into_inner().unwrap_or_else(PoisonError::into_inner).finish();
+        mailbox.take().iter().for_each(say);
         home.finish(say);
+        guarded?;
         status
     }
 }

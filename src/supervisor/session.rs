@@ -1,5 +1,7 @@
 //! Attends a running box: passes on signals, relays its terminal, and follows job control.
 
+use super::Say;
+use super::mailbox::Mailbox;
 use super::terminal::Terminal;
 use crate::backend::linux::{Event, Order, Recipient, Running};
 use anyhow::Result;
@@ -14,27 +16,29 @@ const TAKEN: [Signal; 10] =
 /// From here on these signals wait in a queue, so none can end boxrun before it has tidied up.
 pub fn take_signals() -> io::Result<SignalFd> {
     let signals = SigSet::from_iter(TAKEN);
-    signals.thread_block()?;
+    // SIGIO only has to be kept from ending us; see `has_writers`.
+    (signals | SIGIO).thread_block()?;
     Ok(SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?)
 }
 
-pub struct Session {
-    running: Running,
-    signals: SignalFd,
-    terminal: Option<Terminal>,
+pub struct Session<'a> {
+    pub running: Running,
+    pub signals: SignalFd,
+    pub terminal: Option<Terminal>,
+    pub mailbox: &'a Mailbox,
+    pub say: Say<'a>,
+    /// Called before a suspended box goes on.
+    pub on_resume: &'a dyn Fn(),
 }
 
-impl Session {
-    pub fn new(running: Running, signals: SignalFd, terminal: Option<Terminal>) -> Self {
-        Self { running, signals, terminal }
-    }
-
+impl Session<'_> {
     /// Returns when the box is gone and the terminal is as it was.
     pub fn attend(mut self) -> Result<u8> {
         loop {
             let mut ready = vec![
                 PollFd::new(&self.running, PollFlags::IN),
                 PollFd::new(&self.signals, PollFlags::IN),
+                PollFd::new(&self.mailbox.bell, PollFlags::IN),
             ];
             ready.extend(self.terminal.iter().flat_map(Terminal::interests));
             rustix::io::retry_on_intr(|| poll(&mut ready, None))?;
@@ -42,6 +46,10 @@ impl Session {
 
             if let Some(terminal) = &mut self.terminal {
                 terminal.relay();
+            }
+            self.mailbox.bell.silence();
+            if !self.terminal.as_ref().is_some_and(Terminal::is_full_screen) {
+                self.mailbox.take().iter().for_each(self.say);
             }
             while let Some(info) = self.signals.read_signal()? {
                 self.on_signal(
@@ -114,6 +122,7 @@ impl Session {
         if let Some(terminal) = &mut self.terminal {
             terminal.resume();
         }
+        (self.on_resume)();
         self.running.order(Order::Resume);
         Ok(())
     }

@@ -74,6 +74,16 @@ impl Terminal {
         self.saved.is_some()
     }
 
+    /// Whether a program in the box is drawing on stderr's screen, so that a message would garble it.
+    pub fn is_full_screen(&self) -> bool {
+        let modes = self
+            .master
+            .as_ref()
+            .filter(|_| self.setup.streams[2])
+            .and_then(|master| termios::tcgetattr(master).ok());
+        modes.is_some_and(|modes| !modes.local_modes.contains(termios::LocalModes::ICANON))
+    }
+
     pub fn saw_suspend_key(&self) -> bool {
         self.saw_suspend_key
     }

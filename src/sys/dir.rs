@@ -199,6 +199,12 @@ pub fn unique_name() -> String {
     format!("{now:x}-{:x}-{:x}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
+/// Writes a file of boxrun's own in one step, making its folder if need be.
+pub fn save(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+    Dir::create(folder)?.replace(name, contents, 0o600)
+}
+
 /// Opens a regular file, following links.
 pub fn open_file(path: &Path) -> io::Result<File> {
     regular(fs::open(path, FILE, Mode::empty())?)

@@ -6,6 +6,7 @@ pub mod mount;
 pub mod netlink;
 pub mod process;
 pub mod user;
+pub mod watch;
 
 use std::io;
 

@@ -109,7 +109,7 @@ pub fn is_vouched_for(places: &Places, path: &Path) -> bool {
 }
 
 fn vouch(places: &Places, path: &Path, fingerprint: &str) -> io::Result<()> {
-    Dir::create(&vouchers(places))?.replace(key(path).as_ref(), fingerprint.as_bytes(), 0o600)
+    dir::save(&vouchers(places).join(key(path)), fingerprint.as_bytes())
 }
 
 fn vouchers(places: &Places) -> PathBuf {

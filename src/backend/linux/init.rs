@@ -50,6 +50,8 @@ fn start(
     // In a session of its own, `kill 0` and the terminal's signals reach nothing outside.
     unistd::setsid().during(Stage::Supervise)?;
     enter_namespaces(isolation).during(Stage::Namespaces)?;
+    let [user, mounts] = ["/proc/self/ns/user", "/proc/self/ns/mnt"].map(fs::File::open);
+    let (user, mounts) = (user.during(Stage::Namespaces)?, mounts.during(Stage::Namespaces)?);
     let root = Root::new().during(Stage::Root)?;
     let filter = seccomp::compile(isolation).during(Stage::Seccomp)?;
     confine::empty_bounding_set().during(Stage::Privileges)?;
@@ -59,6 +61,10 @@ fn start(
         return Err(Fault::new(Stage::Supervise, io::ErrorKind::BrokenPipe.into()));
     };
     root.fill_and_enter(&sandbox.steps, isolation.outside.uid == 0)?;
+    supervisor
+        .send_with(&Event::Built, &[user.as_fd(), mounts.as_fd()])
+        .during(Stage::Supervise)?;
+    drop((user, mounts));
     unistd::chdir(&sandbox.cwd).during(Stage::Enter(label(&sandbox.cwd)))?;
 
     // The terminal comes from the box's own /dev/pts, and the host's is closed.

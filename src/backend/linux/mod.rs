@@ -2,17 +2,19 @@
 
 mod confine;
 mod diagnose;
+mod entrance;
 mod init;
 mod protocol;
 mod root;
 mod seccomp;
 mod terminal;
 
+pub use entrance::{Cover, Entrance};
 pub use protocol::{Event, Order, Recipient};
 pub use terminal::TerminalSetup;
 
 use crate::failure::Failure;
-use crate::plan::Isolation;
+use crate::plan::{Isolation, Sandbox};
 use crate::sys::{channel, process};
 use anyhow::{Context, Result};
 use nix::sched::CloneFlags;
@@ -28,13 +30,25 @@ pub struct Running {
 }
 
 impl Running {
-    /// Makes the namespaces. The box touches no file until it gets [`Order::Build`].
+    /// Makes the namespaces. The box touches no file until `build`.
     pub fn create(isolation: &Isolation, terminal: Option<&TerminalSetup>) -> Result<Self> {
         let (ours, theirs) = channel::pair().context("cannot make a socket pair")?;
         let namespaces = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID;
         let init = process::fork_into(namespaces, || init::run(isolation, terminal, &theirs))
             .map_err(|error| diagnose::no_namespaces(&error))?;
         Ok(Self { init, channel: ours })
+    }
+
+    /// Has the box built and its command started.
+    pub fn build(&self, sandbox: Sandbox) -> Result<Entrance> {
+        self.order(Order::Build(sandbox.into()));
+        let init =
+            rustix::process::Pid::from_raw(self.init.as_raw()).context("init has no process id")?;
+        let init = rustix::process::pidfd_open(init, rustix::process::PidfdFlags::empty())?;
+        let namespaces = <[OwnedFd; 2]>::try_from(self.event()?.1).ok();
+        let [user, mounts] =
+            namespaces.context("cannot receive the box's namespaces; check `ulimit -n`")?;
+        Ok(Entrance { init, user, mounts })
     }
 
     /// If the box is gone, the next event says so.

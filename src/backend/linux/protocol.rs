@@ -25,6 +25,8 @@ pub enum Recipient {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Event {
+    /// The mounts are in place. Comes with the user namespace and the mount namespace.
+    Built,
     /// Comes with the master side of the box's terminal.
     Terminal,
     /// The command was stopped by this signal.

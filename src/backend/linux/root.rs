@@ -27,7 +27,7 @@ impl Root {
     pub fn new() -> io::Result<Self> {
         // Mounts that the host makes later would arrive writable, so none may arrive.
         mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
-        let host = Tree::new(fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
+        let host = Tree::at_root()?;
         // A mount on "/" hides nothing from lookups that start at the old root.
         let mount = Mount::new("tmpfs", &[("mode", "755")], INERT)?;
         mount.attach(CWD, "/".as_ref())?;
@@ -70,7 +70,7 @@ struct Builder {
 impl Builder {
     fn carry_out(&mut self, step: &Step) -> io::Result<()> {
         let mount = match &step.op {
-            Op::Make(_) | Op::File(_) | Op::Link(_) => return self.create(step),
+            Op::Make(_) | Op::File(_) | Op::Blank { .. } | Op::Link(_) => return self.create(step),
             Op::Bind(source, access) => self.host.bind(source, *access)?,
             Op::Rebind(source, access) => self.inside.bind(source, *access)?,
             Op::Tmpfs { mode, .. } => {
@@ -82,8 +82,7 @@ impl Builder {
                 Mount::new("devpts", &options, Attributes::MOUNT_ATTR_NOSUID | NO_EXEC)?
             }
         };
-        let (folder, name) = self.inside.parent_of(&step.at)?;
-        mount.attach(folder, name)?;
+        self.inside.attach(&mount, &step.at)?;
         if let Op::Tmpfs { access: Access::Readonly, .. } = step.op {
             self.to_seal.push(mount);
         }
@@ -92,15 +91,19 @@ impl Builder {
 
     fn create(&mut self, step: &Step) -> io::Result<()> {
         let (folder, name) = self.inside.parent_of(&step.at)?;
-        let readable = Mode::from_raw_mode(0o644);
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let new_file = |mode| {
+            fs::openat(folder, name, flags, Mode::from_raw_mode(mode)).map(std::fs::File::from)
+        };
         match &step.op {
             Op::Link(target) => fs::symlinkat(target, folder, name)?,
-            Op::File(contents) => {
-                let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-                std::fs::File::from(fs::openat(folder, name, flags, readable)?)
-                    .write_all(contents)?;
+            Op::File(contents) => new_file(0o644)?.write_all(contents)?,
+            Op::Blank { size, executable } => {
+                new_file(if *executable { 0o755 } else { 0o644 })?.set_len(*size)?
             }
-            Op::Make(Kind::File) => fs::mknodat(folder, name, FileType::RegularFile, readable, 0)?,
+            Op::Make(Kind::File) => {
+                fs::mknodat(folder, name, FileType::RegularFile, Mode::from_raw_mode(0o644), 0)?
+            }
             _ => fs::mkdirat(folder, name, Mode::from_raw_mode(0o755))?,
         }
         Ok(())
@@ -131,7 +134,7 @@ impl Builder {
 }
 
 /// A file tree in which no link is followed.
-struct Tree {
+pub struct Tree {
     top: OwnedFd,
     /// Neighbouring steps mostly share a folder.
     last: Option<(PathBuf, OwnedFd)>,
@@ -142,13 +145,17 @@ impl Tree {
         Self { top, last: None }
     }
 
+    pub fn at_root() -> io::Result<Self> {
+        Ok(Self::new(fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?))
+    }
+
     fn open(&self, folder: &Path, how: OFlags) -> io::Result<OwnedFd> {
         let flags = how | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let within = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
         Ok(fs::openat2(&self.top, folder, flags, Mode::empty(), within)?)
     }
 
-    fn parent_of<'p>(&mut self, path: &'p Path) -> io::Result<(BorrowedFd<'_>, &'p OsStr)> {
+    pub fn parent_of<'p>(&mut self, path: &'p Path) -> io::Result<(BorrowedFd<'_>, &'p OsStr)> {
         let (folder, name) =
             path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
         let last = match self.last.take() {
@@ -158,7 +165,12 @@ impl Tree {
         Ok((self.last.insert(last).1.as_fd(), name))
     }
 
-    fn bind(&mut self, source: &Path, access: Access) -> io::Result<Mount> {
+    pub fn attach(&mut self, mount: &Mount, at: &Path) -> io::Result<()> {
+        let (folder, name) = self.parent_of(at)?;
+        mount.attach(folder, name)
+    }
+
+    pub fn bind(&mut self, source: &Path, access: Access) -> io::Result<Mount> {
         let attributes = match access {
             Access::Writable => INERT,
             Access::Readonly => INERT | READONLY,

@@ -1,0 +1,185 @@
+//! The entries of a repository's index, versions 2 to 4.
+
+use crate::sys::dir;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::path::{Path, PathBuf};
+
+const MAX_NAME: usize = 64 * 1024;
+const MAX_ENTRIES: u32 = 20_000_000;
+
+pub const SUBMODULE: u32 = 0o160000;
+pub const LINK: u32 = 0o120000;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Entry {
+    /// From the top of the work tree.
+    pub path: PathBuf,
+    pub mode: u32,
+    pub object: Vec<u8>,
+    /// Of the file when git last looked, in seconds. Zero if git could not write it.
+    pub modified: u32,
+    pub size: u32,
+}
+
+/// Takes an entry's path and mode.
+pub type Filter<'a> = &'a dyn Fn(&[u8], u32) -> bool;
+
+/// The entries that `wanted` picks. An index is large, so it is read as a stream.
+///
+/// Of a split index this gives both parts, and so perhaps an entry that has since been removed.
+pub fn select(
+    mut file: &File,
+    git_dir: &Path,
+    hash_length: usize,
+    wanted: Filter,
+) -> io::Result<Vec<Entry>> {
+    file.rewind()?;
+    let mut reader = BufReader::with_capacity(64 * 1024, file);
+    let mut entries = read_entries(&mut reader, hash_length, &|name, mode| {
+        name.is_empty() || wanted(name, mode)
+    })?;
+    // An entry without a name replaces one of the shared part, which may thus have its mode.
+    let mut modes: Vec<_> = entries
+        .extract_if(.., |entry| entry.path == Path::new(""))
+        .map(|entry| entry.mode)
+        .collect();
+    modes.sort_unstable();
+    modes.dedup();
+    if let Some(shared) = shared_part(&mut reader, hash_length) {
+        let file = dir::open_file(&git_dir.join(format!("sharedindex.{shared}")))?;
+        let wanted =
+            |name: &[u8], mode| wanted(name, mode) || modes.iter().any(|&mode| wanted(name, mode));
+        entries.extend(read_entries(&mut BufReader::new(&file), hash_length, &wanted)?);
+    }
+    Ok(entries)
+}
+
+fn malformed() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "it is not an index that boxrun can read")
+}
+
+fn word(bytes: &[u8], index: usize) -> u32 {
+    bytes.as_chunks().0.get(index).map_or(0, |word| u32::from_be_bytes(*word))
+}
+
+fn read_entries(
+    reader: &mut impl BufRead,
+    hash_length: usize,
+    wanted: Filter,
+) -> io::Result<Vec<Entry>> {
+    let mut header = [0; 12];
+    reader.read_exact(&mut header)?;
+    let (version, count) = (word(&header, 1), word(&header, 2));
+    if !header.starts_with(b"DIRC") || !(2..=4).contains(&version) || count > MAX_ENTRIES {
+        return Err(malformed());
+    }
+    let (mut entries, mut name) = (Vec::new(), Vec::new());
+    // Ten words of `stat`, the object's name, and 16 bits of flags.
+    let mut fixed = vec![0; 40 + hash_length + 2];
+    for _ in 0..count {
+        reader.read_exact(&mut fixed)?;
+        let flags = u16::from_be_bytes([fixed[fixed.len() - 2], fixed[fixed.len() - 1]]);
+        let more_flags = if flags & 0x4000 == 0 { 0 } else { 2 };
+        reader.read_exact(&mut [0; 2][..more_flags])?;
+
+        // From version 4, a name says how much of the previous one to drop.
+        let dropped = if version == 4 { read_varint(reader)? } else { name.len() };
+        name.truncate(name.len().saturating_sub(dropped));
+        reader.by_ref().take(MAX_NAME as u64).read_until(0, &mut name)?;
+        // Git trusts the stated length. If it were wrong, git would see other entries than we do.
+        if name.pop() != Some(0)
+            || name.len() >= MAX_NAME
+            || name.len().min(0xFFF) != usize::from(flags & 0xFFF)
+        {
+            return Err(malformed());
+        }
+        if version < 4 {
+            reader.read_exact(&mut [0; 7][..7 - (fixed.len() + more_flags + name.len()) % 8])?;
+        }
+        let mode = word(&fixed, 6);
+        let mode = if mode & libc::S_IFMT == SUBMODULE { SUBMODULE } else { mode };
+        if wanted(&name, mode) {
+            let (path, object) = (super::as_path(&name).into(), fixed[40..40 + hash_length].into());
+            entries.push(Entry {
+                path,
+                mode,
+                object,
+                modified: word(&fixed, 2),
+                size: word(&fixed, 9),
+            });
+        }
+    }
+    Ok(entries)
+}
+
+fn read_varint(reader: &mut impl Read) -> io::Result<usize> {
+    let mut value = 0;
+    for _ in 0..3 {
+        let mut byte = [0];
+        reader.read_exact(&mut byte)?;
+        value = (value << 7) + usize::from(byte[0] & 0x7F);
+        if byte[0] & 0x80 == 0 {
+            return Ok(value);
+        }
+        value += 1;
+    }
+    Err(malformed())
+}
+
+/// The name of a split index's shared part, from the extensions that follow the entries.
+fn shared_part(reader: &mut BufReader<&File>, hash_length: usize) -> Option<String> {
+    let mut header = [0; 8];
+    while !header.starts_with(b"link") {
+        reader.seek_relative(word(&header, 1).into()).ok()?;
+        reader.read_exact(&mut header).ok().filter(|()| header[0].is_ascii_alphabetic())?;
+    }
+    let mut hash = vec![0; hash_length];
+    reader.read_exact(&mut hash).ok()?;
+    hash.iter()
+        .any(|&byte| byte != 0)
+        .then(|| hash.iter().map(|byte| format!("{byte:02x}")).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn every_kind_of_index_that_git_writes_is_read() {
+        for (format, change) in [
+            ("sha1", "true"),
+            ("sha256", "true"),
+            ("sha1", "touch later; git add -N later"),
+            ("sha1", "git update-index --index-version 4"),
+            ("sha1", "git update-index --split-index"),
+        ] {
+            let folder = tempfile::tempdir().unwrap();
+            let script = format!(
+                "git init -q --object-format={format}; mkdir dir; echo 1 >dir/one; echo 22 >dir/other
+                 git add .; {change}"
+            );
+            let mut shell = std::process::Command::new("sh");
+            shell.env_clear().env("PATH", "/usr/bin:/bin").current_dir(&folder);
+            assert!(shell.args(["-ec", &script]).status().unwrap().success());
+
+            let git_dir = folder.path().join(".git");
+            let file = File::open(git_dir.join("index")).unwrap();
+            let length = if format == "sha1" { 20 } else { 32 };
+            let found =
+                select(&file, &git_dir, length, &|name, _| name.starts_with(b"dir/")).unwrap();
+            let found: Vec<_> =
+                found.iter().map(|entry| (entry.path.to_str().unwrap(), entry.size)).collect();
+            assert_eq!(found, [("dir/one", 2), ("dir/other", 3)], "{format}, {change}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn an_index_that_ends_early_is_an_error(version in 2u8..5, body in prop::collection::vec(any::<u8>(), 0..600)) {
+            let bytes = [&b"DIRC\0\0\0"[..], &[version, 0, 0, 0, 10], &body].concat();
+            prop_assert!(read_entries(&mut &bytes[..], 20, &|_, _| true).is_err());
+        }
+    }
+}

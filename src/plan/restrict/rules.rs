@@ -1,0 +1,176 @@
+//! Gathers the hide and protect rules: the policy's, the built-in ones, and those that follow from
+//! what the project's settings say.
+
+use crate::config::data::PATHS;
+use crate::plan::draft::Draft;
+use crate::plan::host::Found;
+use crate::policy::Source;
+use crate::policy::pattern::Pattern;
+use crate::policy::restrictions::{Effect, Rank, Restrictions};
+use crate::policy::value::TextValue;
+use crate::policy::view::Reason;
+use crate::sys::dir;
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+
+/// How many folders down `.env` files and nested repositories are looked for.
+const DEPTHS: [&str; 4] = ["/", "/*/", "/*/*/", "/*/*/*/"];
+
+pub fn gather(draft: &mut Draft) -> Restrictions {
+    let (places, policy) = (draft.places, draft.policy);
+    let mut rules = Restrictions::new(PATHS.dependencies.iter().map(Into::into).collect());
+    let mut built_in = |effect, rank, pattern: Result<Pattern, _>, top: &Path, rule: String| {
+        let pattern = pattern.expect("the unit tests parse every built-in pattern");
+        rules.add(effect, rank, &pattern, [top, &places.home], Reason::new(rule, &Source::BuiltIn));
+    };
+    for top in tops(draft) {
+        for (effect, list) in
+            [(Effect::Protect, &PATHS.protect), (Effect::Unprotect, &PATHS.unprotect)]
+        {
+            for text in list {
+                built_in(effect, Rank::BuiltIn, Pattern::in_project(text), top, text[1..].into());
+            }
+        }
+    }
+    for depth in DEPTHS {
+        for text in &PATHS.dotenv {
+            let (sign, name) = text.split_at(usize::from(text.starts_with('!')));
+            let pattern = Pattern::in_project(&format!("{sign}{depth}{name}"));
+            built_in(
+                Effect::Hide,
+                Rank::Dotenv,
+                pattern,
+                &places.project,
+                format!("untracked {name}"),
+            );
+        }
+        let pattern = Pattern::in_project(&format!("{depth}.git"));
+        built_in(Effect::FindRepository, Rank::BuiltIn, pattern, &places.project, String::new());
+    }
+    for text in &PATHS.secrets {
+        let rule = format!("credential store {}", text.replace("//", "/"));
+        built_in(Effect::Hide, Rank::BuiltIn, Pattern::parse(text), &places.project, rule);
+    }
+
+    for (effect, key, patterns) in [
+        (Effect::Hide, "hide", &policy.hide),
+        (Effect::Unhide, "unhide", &policy.unhide),
+        (Effect::Protect, "protect", &policy.protect),
+        (Effect::Unprotect, "unprotect", &policy.unprotect),
+    ] {
+        for pattern in patterns {
+            let reason =
+                Reason::new(format!("filesystem.{key} {}", pattern.value), &pattern.source);
+            let rank = Rank::of(effect, pattern.source.tier());
+            rules.add(effect, rank, pattern, [&places.project, &places.home], reason.clone());
+            // The walk meets only the links that the box can see.
+            if let Some(real) = behind_links(draft, pattern) {
+                rules.add_path(effect, rank, &real, pattern.folders_only, reason);
+            }
+        }
+    }
+
+    // These decide what the next box may do. Any of them may be a link into a project of dotfiles.
+    let own = Reason::built_in("boxrun's own files");
+    for folder in [&places.config, &places.state] {
+        rules.add_path(
+            Effect::Hide,
+            Rank::Fixed,
+            &draft.host.resolve(folder).real,
+            false,
+            own.clone(),
+        );
+    }
+    for file in [
+        places.config.join("config.toml"),
+        places.home.join(".cursor/sandbox.json"),
+        "/etc/boxrun".into(),
+    ] {
+        rules.add_path(
+            Effect::Protect,
+            Rank::Fixed,
+            &draft.host.resolve(&file).real,
+            false,
+            own.clone(),
+        );
+    }
+    for script in hook_scripts(draft) {
+        rules.add_path(
+            Effect::Protect,
+            Rank::BuiltIn,
+            &script,
+            false,
+            Reason::built_in("an agent's hook script"),
+        );
+    }
+    rules
+}
+
+/// The folders from which an agent or an editor reads a project's settings.
+pub fn tops<'a>(draft: &Draft<'a>) -> Vec<&'a Path> {
+    let mut tops = vec![draft.places.project.as_path(), draft.places.working_directory()];
+    tops.dedup();
+    tops
+}
+
+/// The real path of a pattern that spells out a path outside the project, through a link.
+fn behind_links(draft: &mut Draft, pattern: &Pattern) -> Option<PathBuf> {
+    let text = pattern.to_string();
+    let written = Path::new(&text);
+    let outside = written.starts_with("~") || written.is_absolute();
+    let resolved = draft.locate(&draft.absolute(outside.then_some(written)?)).ok()?;
+    (!resolved.links.is_empty() && resolved.found != Found::Nothing).then_some(resolved.real)
+}
+
+/// The project's files that agents' hooks start, by themselves or through an interpreter.
+fn hook_scripts(draft: &mut Draft) -> Vec<PathBuf> {
+    let project = &draft.places.project;
+    let mut commands = Vec::new();
+    for file in
+        PATHS.hook_settings.iter().flat_map(|pattern| draft.host.expand(project, pattern.as_ref()))
+    {
+        let text = dir::read_file(&file, 1 << 20).unwrap_or_default();
+        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+        if let Ok(settings) = serde_json::from_slice::<Value>(text) {
+            ["hooks", "statusLine"]
+                .iter()
+                .for_each(|key| find_commands(&settings[key], &mut commands));
+        }
+    }
+    let mut scripts = Vec::new();
+    for command in commands {
+        let words =
+            command.split_whitespace().filter(|word| !word.starts_with('-') && *word != "run");
+        for word in words.take(2).map(|word| word.replace(['"', '\'', '{', '}'], "")) {
+            let path = word.split_once("_PROJECT_DIR/").map_or(&*word, |(_, rest)| rest);
+            let script = draft.host.resolve(&project.join(path));
+            if matches!(script.found, Found::File | Found::Program) {
+                scripts.extend(script.links.into_iter().map(|link| link.at).chain([script.real]));
+            }
+        }
+    }
+    scripts
+}
+
+fn find_commands(value: &Value, commands: &mut Vec<String>) {
+    commands
+        .extend(["command", "bash"].iter().filter_map(|key| value[key].as_str()).map(String::from));
+    let lists = value.as_array().into_iter().flatten();
+    for inner in lists.chain(value.as_object().into_iter().flat_map(|object| object.values())) {
+        find_commands(inner, commands);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_built_in_pattern_parses() {
+        for text in
+            [&PATHS.protect, &PATHS.unprotect, &PATHS.dotenv, &PATHS.secrets].into_iter().flatten()
+        {
+            assert!(Pattern::parse(text).is_ok(), "{text}");
+        }
+    }
+}

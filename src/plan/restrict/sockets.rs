@@ -1,0 +1,20 @@
+//! The host's listening sockets. A read-only mount does not stop `connect`, so they are covered.
+
+use crate::git::as_path;
+use std::os::unix::fs::FileTypeExt;
+use std::path::PathBuf;
+
+/// Those that the kernel lists for this network namespace, under the path they were bound to.
+pub fn on_host() -> Vec<PathBuf> {
+    let table = std::fs::read("/proc/net/unix").unwrap_or_default();
+    // The path is the last column, and nothing before it has a slash.
+    let lines = table.split(|&byte| byte == b'\n');
+    let paths = lines.filter_map(|line| {
+        Some(as_path(&line[line.windows(2).position(|two| two == b" /")? + 1..]))
+    });
+    let mut paths: Vec<_> = paths.filter(|path| !path.starts_with("/run")).collect();
+    paths.sort();
+    paths.dedup();
+    let real = paths.into_iter().filter_map(|path| path.canonicalize().ok());
+    real.filter(|path| path.metadata().is_ok_and(|file| file.file_type().is_socket())).collect()
+}

@@ -1,0 +1,116 @@
+//! Hidden files that git tracks, and the `.env` files that stay visible because it does.
+
+use super::repositories::Repositories;
+use super::scan::{Findings, Scanner, Status};
+use crate::failure::Message;
+use crate::git::index::{self, Entry};
+use crate::plan::draft::Draft;
+use crate::policy::restrictions::{Effect, Rank};
+use crate::policy::view::{Node, Reason};
+use crate::sys::dir;
+use std::collections::{BTreeSet, HashSet};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// The index entries at or below a hidden path, by their absolute paths.
+pub fn find(repositories: &Repositories, found: &Findings) -> io::Result<Vec<Entry>> {
+    let mut tracked = Vec::new();
+    for repository in &repositories.checked_out {
+        let hidden = found
+            .with(Status::Hidden)
+            .filter_map(|(path, _)| path.strip_prefix(&repository.work_tree).ok());
+        let hidden: HashSet<_> = hidden.map(|path| path.as_os_str().as_bytes()).collect();
+        if hidden.is_empty() {
+            continue;
+        }
+        let lengths: BTreeSet<_> = hidden.iter().map(|path| path.len()).collect();
+        let is_below = |name: &[u8], _| {
+            let mut ends = lengths
+                .range(..=name.len())
+                .filter(|&&end| name.get(end).is_none_or(|&byte| byte == b'/'));
+            ends.any(|&end| hidden.contains(&name[..end]))
+        };
+        let entries = repository.tracked(&is_below)?.into_iter();
+        let plain = entries.filter(|entry| {
+            entry.path.components().all(|part| matches!(part, std::path::Component::Normal(_)))
+        });
+        tracked.extend(
+            plain.map(|entry| Entry { path: repository.work_tree.join(&entry.path), ..entry }),
+        );
+    }
+    Ok(tracked)
+}
+
+/// Shows the `.env` files that are tracked, and names the others on the first run that hides them.
+///
+/// One that was ever hidden stays so, since a box could add it to the index to see it next time.
+pub fn spare_dotenv(
+    draft: &mut Draft,
+    scanner: &mut Scanner,
+    found: &mut Findings,
+    tracked: &[Entry],
+) -> io::Result<()> {
+    let by_default =
+        found.with(Status::Hidden).filter(|(_, finding)| finding.rule.rank == Rank::Dotenv);
+    let by_default: Vec<PathBuf> = by_default.map(|(path, _)| path.into()).collect();
+    if by_default.is_empty() {
+        return Ok(());
+    }
+    let record = draft.places.project_state().join("hidden");
+    let mut known = dir::read_file(&record, 16 << 20).unwrap_or_default();
+    let mut new = Vec::new();
+    for path in by_default {
+        if known.split(|&byte| byte == 0).any(|known| known == path.as_os_str().as_bytes()) {
+            continue;
+        }
+        if tracked.iter().any(|entry| entry.path == path) {
+            let reason = Reason::built_in("tracked by git");
+            scanner.rules_mut().add_path(Effect::Unhide, Rank::Dotenv, &path, false, reason);
+            found.paths.remove(&path);
+            scanner.scan(&path, found)?;
+        } else {
+            known.extend(path.as_os_str().as_bytes().iter().chain(&[0]));
+            new.push(path);
+        }
+    }
+    if let Some(first) = new.first() {
+        let (names, first) = (draft.places.show_some(&new), draft.places.show_in_project(first));
+        let note = Message::new(format!("hidden from the box: {names}"));
+        draft
+            .notes
+            .push(note.hint(format!("if a dev server needs one, show it with --unhide {first}")));
+        draft.records.push((record, known));
+    }
+    Ok(())
+}
+
+/// Puts a blank file where each hidden tracked one was, so that git sees nothing deleted. It has
+/// the size that the index knows, since git would call another size a change without looking.
+pub fn stand_in(draft: &mut Draft, scanner: &mut Scanner, tracked: Vec<Entry>) -> Vec<PathBuf> {
+    let mut hidden = Vec::new();
+    for Entry { path, mode, size, .. } in tracked {
+        let (Status::Hidden, Some(rule)) = scanner.judge(&path, Some(false)) else { continue };
+        let reason = rule.reason.clone();
+        let is_masked = |at: &Path| matches!(draft.view.governing(at), Some((_, entry)) if matches!(entry.node, Node::Mask(_)));
+        let Some((at, _)) = scanner.granted.places(&path).into_iter().find(|(at, _)| is_masked(at))
+        else {
+            continue;
+        };
+        let node = match (mode, path.read_link()) {
+            (index::LINK, Ok(target)) => Node::Link(target),
+            (index::SUBMODULE, _) if path.is_dir() => Node::Empty,
+            _ if path.symlink_metadata().is_ok_and(|file| !file.is_file()) => continue,
+            _ => Node::Blank { size: size.into(), executable: mode & 0o100 != 0 },
+        };
+        draft.view.set(at, node, reason);
+        hidden.push(path);
+    }
+    if !hidden.is_empty() {
+        let names = draft.places.show_some(&hidden);
+        draft.notes.push(Message::new(format!(
+            "hidden but tracked, so still readable from git's history: {names}"
+        )));
+    }
+    hidden
+}

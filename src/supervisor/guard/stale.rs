@@ -1,0 +1,81 @@
+//! What git in the box left half done: protected files that a checkout could not update, and a
+//! rebase that would run commands when the user goes on with it.
+
+use super::Guard;
+use crate::failure::Message;
+use crate::git::index::Entry;
+use crate::git::{self, Repository, as_path};
+use crate::plan::restrict::Repositories;
+use crate::sys::dir;
+use std::cell::RefCell;
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+/// Each repository's index from before the run. Git replaces the file, so the old one stays whole.
+pub struct Indexes(Vec<(Repository, File)>);
+
+impl Indexes {
+    pub fn open(repositories: &Repositories) -> Self {
+        let open =
+            |repository: &Repository| Some((repository.clone(), repository.open_index().ok()??));
+        Self(repositories.checked_out.iter().take(32).filter_map(open).collect())
+    }
+}
+
+impl Guard<'_> {
+    pub(super) fn report_stale(&mut self) {
+        let scanner = RefCell::new(&mut self.plan.scanner);
+        let mut stale = Vec::new();
+        for (repository, before) in &self.indexes.0 {
+            let todo = repository.git_dir.join("rebase-merge/git-rebase-todo");
+            let steps = dir::read_file(&todo, git::MAX_FILE).unwrap_or_default();
+            if String::from_utf8_lossy(&steps)
+                .lines()
+                .any(|line| matches!(line.split_whitespace().next(), Some("x" | "exec")))
+            {
+                let message = Message::new("an unfinished rebase has commands to run");
+                self.mailbox.post(message.hint(format!(
+                    "read {} before `git rebase --continue`",
+                    self.places.show(&todo)
+                )));
+            }
+            if before.metadata().is_ok_and(|file| file.nlink() > 0) {
+                continue;
+            }
+            let is_restricted = |name: &[u8], _| {
+                scanner.borrow_mut().is_restricted(&repository.work_tree, as_path(name))
+            };
+            let (Ok(before), Ok(after)) =
+                (repository.tracked_in(before, &is_restricted), repository.tracked(&is_restricted))
+            else {
+                continue;
+            };
+            stale.extend(left_behind(repository, &before, &after));
+        }
+        if !stale.is_empty() {
+            let names = self.places.show_some(&stale);
+            let message = Message::new(format!(
+                "git in the box could not update these protected files, which are now stale: {names}"
+            ));
+            self.mailbox.post(message.hint("read `git diff` for them, then `git checkout -- PATH`; or run with --unprotect PATH"));
+        }
+    }
+}
+
+/// The files whose entry changed while the file itself did not follow.
+fn left_behind(repository: &Repository, before: &[Entry], after: &[Entry]) -> Vec<PathBuf> {
+    let on_disk = |entry: &Entry| repository.work_tree.join(&entry.path).symlink_metadata().ok();
+    let changed = after.iter().filter(|entry| {
+        !before.iter().any(|old| (&old.path, &old.object) == (&entry.path, &entry.object))
+    });
+    let changed = changed.filter(|entry| {
+        on_disk(entry).is_none_or(|file| {
+            (file.mtime() as u32, file.len() as u32) != (entry.modified, entry.size)
+        })
+    });
+    let removed = before
+        .iter()
+        .filter(|old| after.iter().all(|entry| entry.path != old.path) && on_disk(old).is_some());
+    changed.chain(removed).map(|entry| repository.work_tree.join(&entry.path)).collect()
+}
