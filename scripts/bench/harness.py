@@ -77,6 +77,13 @@ class Host:
             sys.exit(f"bench: this failed: {shlex.join(argv)}\n{result.stderr}")
         return result.stdout
 
+    def commit_all(self):
+        """Makes the project a repository, with all its files in one commit."""
+        self.run("git", "init", "-q")
+        self.run("git", "add", ".")
+        identity = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
+        self.run("git", *identity, "-c", "gc.auto=0", "commit", "-qm", "Start")
+
     def time(self, *commands, runs=40):
         """Each command's median time. They take turns, so that a busy spell slows them alike."""
         report = self.home / "hyperfine.json"
@@ -102,8 +109,5 @@ def scratch_host():
             for path in (host.root, host.home, host.project, host.boxrun):
                 os.chown(path, UNPRIVILEGED_ID, UNPRIVILEGED_ID)
         host.run("touch", *(f"file{n}" for n in range(20)))
-        host.run("git", "init", "-q")
-        host.run("git", "add", ".")
-        identity = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
-        host.run("git", *identity, "commit", "-qm", "Start")
+        host.commit_all()
         yield host

@@ -94,6 +94,13 @@ fn grant_under_the_login_home_is_also_under_the_boxs_home() {
 }
 
 #[test]
+fn relative_grant_under_the_login_home_is_also_under_the_boxs_home() {
+    let world = World::new();
+    world.write("../notes/a", "note");
+    world.boxed("--ro ../notes", "cat ~/notes/a").prints("note");
+}
+
+#[test]
 fn longest_grant_wins_in_any_order() {
     let world = World::new();
     world.host("mkdir -p ../a/b/c").succeeds();

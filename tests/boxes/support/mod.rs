@@ -1,8 +1,10 @@
 //! The harness: a throwaway host ([`World`]) and ways to watch what runs on it.
 
+mod git;
 mod output;
 mod policy;
 mod process;
+mod running;
 mod terminal;
 mod world;
 
@@ -12,6 +14,7 @@ use std::time::{Duration, Instant};
 pub use output::Output;
 pub use policy::CONFIG;
 pub use process::Process;
+pub use running::RunningBox;
 pub use terminal::Terminal;
 pub use world::{HOME, PROJECT, SECRET, SECRET_FILE, World};
 

@@ -93,6 +93,13 @@ impl Process {
         assert_eq!(self.line(), line, "\n{}", self.report());
     }
 
+    /// Waits for `text` on its error output, and leaves it there.
+    #[track_caller]
+    pub fn expect_error(&self, text: &str) {
+        let said = eventually(|| self.stderr.text().contains(text));
+        assert!(said, "expected {text:?} on stderr\n{}", self.report());
+    }
+
     /// Closes its input, then does as [`Self::wait`].
     #[track_caller]
     pub fn finish(mut self) -> Output {

@@ -1,0 +1,136 @@
+//! Repositories that a box makes must not make the host's git run a program.
+
+use crate::support::{RunningBox, World, eventually};
+
+/// What the hook and the monitor below write when git runs them.
+const MARKER: &str = "/tmp/ran";
+/// Run in a work tree. The config comes last and in one piece, as boxrun may take it at any time.
+const PLANT: &str = "
+    printf '#!/bin/sh\\ntouch /tmp/ran\\n' >/tmp/hook; chmod +x /tmp/hook
+    cp /tmp/hook $(git rev-parse --git-dir)/hooks/pre-commit
+    echo '[core] fsmonitor = \"touch /tmp/ran; false\"' >>$(git rev-parse --git-dir)/config";
+const FIRST_COMMIT: &str = "echo one >file; git add file; git commit -qm Start";
+
+/// How boxrun names a new repository at exit.
+fn naming(folder: &str) -> String {
+    format!("was made during the run: {}", if folder == "." { "~/project" } else { folder })
+}
+
+/// Whether the host's git runs a planted program, at the top or in `folder`.
+fn host_git_runs_it(world: &World, folder: &str) -> bool {
+    let script = format!("git status; cd {folder}; git status; git commit --allow-empty -m Next");
+    world.host(&script).succeeds();
+    world.exists(MARKER)
+}
+
+/// `script` makes a repository at `folder` that runs a program, unless a box made it.
+#[track_caller]
+fn assert_disarmed(new_world: fn() -> World, folder: &str, script: &str) {
+    let control = new_world();
+    control.host(&format!("{script}\nrm -f {MARKER}")).succeeds();
+    assert!(host_git_runs_it(&control, folder));
+
+    // Paused, boxrun cannot get between the steps, and so meets the finished repository.
+    let world = new_world();
+    world.write("../scripts/make", script);
+    let mut running = RunningBox::start(&world, "--ro ../scripts");
+    running.pause_supervisor();
+    running.run("sh -e ../scripts/make").succeeds();
+    running.resume_supervisor();
+    running.finish().succeeds().says(&naming(folder));
+    assert!(!host_git_runs_it(&world, folder));
+    world.host(&format!("git -C {folder} log --format=%s")).prints("Next\nStart");
+}
+
+#[test]
+fn git_init_works_and_is_named_at_exit() {
+    let world = World::with_git();
+    let script = format!(
+        "git init -q; git config user.name Boxed; git remote add origin https://example.com/a
+         {FIRST_COMMIT}"
+    );
+    world.boxed("", &script).succeeds().says(&naming("."));
+    world.host("git log --format=%an; git ls-files").prints("Boxed\nfile");
+    world.host("git config remote.origin.url").prints("https://example.com/a");
+    world.assert_clean();
+    world.boxed("", "true").succeeds().never_shows("boxrun");
+}
+
+#[test]
+fn no_repository_is_made_unasked() {
+    let world = World::new();
+    world.boxed("", "test ! -e .git; touch file").succeeds();
+    world.host("ls -A").prints("file");
+}
+
+#[test]
+fn projects_own_new_repository_is_disarmed() {
+    assert_disarmed(World::with_git, ".", &format!("git init -q; {FIRST_COMMIT}; {PLANT}"));
+}
+
+#[test]
+fn new_repository_behind_a_pointer_file_is_disarmed() {
+    let script = format!("git init -q --separate-git-dir store; {FIRST_COMMIT}; {PLANT}");
+    assert_disarmed(World::with_git, ".", &script);
+}
+
+#[test]
+fn nested_repository_in_the_index_is_disarmed() {
+    let script =
+        format!("git init -q deep/inner; (cd deep/inner; {FIRST_COMMIT}; {PLANT}); git add deep");
+    assert_disarmed(World::with_repository, "deep/inner", &script);
+}
+
+#[test]
+fn new_repository_under_git_modules_is_disarmed() {
+    let script = format!(
+        "mkdir -p .git/modules; git init -q --separate-git-dir .git/modules/inner inner
+         (cd inner; {FIRST_COMMIT}; {PLANT}); git add inner"
+    );
+    assert_disarmed(World::with_repository, "inner", &script);
+}
+
+#[test]
+fn new_repository_is_disarmed_while_the_box_runs() {
+    let world = World::with_git();
+    world.write("make", &format!("git init -q new; cd new; {PLANT}\nmv .git .."));
+    let mut running = RunningBox::start(&world, "");
+    running.run("sh -e make").succeeds();
+    let armed = "git config core.fsmonitor || test -e .git/hooks/pre-commit";
+    assert!(eventually(|| world.host(armed).status != 0));
+    assert!(!host_git_runs_it(&world, "."));
+    running.finish().succeeds().says(&naming("."));
+}
+
+#[test]
+fn program_planted_after_the_repository_was_first_seen_is_set_aside_too() {
+    let world = World::with_git();
+    let script = format!("git init -q; {FIRST_COMMIT}; set +e; {PLANT}; true");
+    world.boxed("", &script).succeeds().says(&naming("."));
+    assert!(!host_git_runs_it(&world, "."));
+}
+
+#[test]
+fn only_harmless_keys_and_sample_hooks_stay() {
+    let world = World::with_git();
+    let keys = "alias.a core.pager core.sshCommand core.hooksPath filter.a.clean include.path \
+                diff.a.textconv credential.helper unheard.of";
+    let script = format!(
+        "git init -q new; git -C new config user.name Boxed; touch new/.git/hooks/post-checkout
+         for key in {keys}; do git -C new config $key planted; done; mv new/.git ."
+    );
+    world.boxed("", &script).succeeds();
+    world.host("git config --local --list").succeeds().never_shows("planted");
+    world.host("git config --local user.name").prints("Boxed");
+    world.host("ls .git/hooks | sed 's/.*[.]//' | uniq").prints("sample");
+    world.host("grep -rq planted ~/.local/state/boxrun").succeeds();
+}
+
+#[test]
+fn users_own_repositories_keep_their_hooks_and_config() {
+    let world = World::with_repository();
+    world.add_submodule();
+    world.host(&format!("cd lib; {PLANT}")).succeeds();
+    world.boxed("", "git commit -q --allow-empty -m Boxed").succeeds().never_shows("boxrun");
+    world.host("git -C lib config core.fsmonitor; ls .git/modules/lib/hooks/pre-commit").succeeds();
+}
