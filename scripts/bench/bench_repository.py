@@ -21,7 +21,10 @@ def start_time(host, *flags):
 def measure(host):
     wide = repository.make(host, "wide", repository.WIDE)
     deep = repository.make(host, "deep", repository.DEEP)
+    forget = f"rm -rf {host.home}/.local/state/boxrun/v1/projects"
+    first = wide.time([host.boxrun, "--", "true"], runs=3, prepare=forget)[0]
     plain = start_time(wide)
+    yield Comparison("100,000 files, 1,000 folders, first run", first, "a later run", plain)
     yield Comparison("100,000 files, 1,000 folders", plain, "the budget", BUDGET, target=1)
     yield Comparison("100,000 files, 6 levels", start_time(deep), "the budget", BUDGET, target=1)
 

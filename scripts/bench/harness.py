@@ -84,10 +84,11 @@ class Host:
         identity = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
         self.run("git", *identity, "-c", "gc.auto=0", "commit", "-qm", "Start")
 
-    def time(self, *commands, runs=40):
+    def time(self, *commands, runs=40, prepare=None):
         """Each command's median time. They take turns, so that a busy spell slows them alike."""
         report = self.home / "hyperfine.json"
         options = ["-N", "--warmup=5", f"--runs={runs}", f"--export-json={report}"]
+        options += [f"--prepare={prepare}"] if prepare else []
         samples = [[] for _ in commands]
         for _ in range(ROUNDS):
             self.run("hyperfine", *options, *map(shlex.join, commands))

@@ -88,7 +88,7 @@ fn grant(draft: &mut Draft, written: &Sourced<PathSpec>, access: Access) -> Resu
     } else {
         draft.view.grant(&resolved.real, kind, access, reason);
     }
-    draft.granted.push(path);
+    draft.granted.push(if path.iter().any(|name| name == "..") { resolved.real } else { path });
     Ok(())
 }
 

@@ -128,8 +128,7 @@ impl Home {
                 self.copy.iter().chain(&self.sync).chain(&self.links).map(|file| &file.inside);
             let mut own = own.chain(self.mount_points.iter().map(|(at, _)| at));
             let taken = own.any(|at| at.starts_with(inside) || inside.starts_with(at));
-            let plain = inside.file_name().is_some() && inside.iter().all(|name| name != "..");
-            if plain && !taken && draft.places.home != box_home {
+            if inside.file_name().is_some() && !taken && draft.places.home != box_home {
                 self.links.push(Transfer { host: host.clone(), inside: inside.into() });
             }
         }

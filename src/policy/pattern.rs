@@ -19,7 +19,7 @@ pub enum Anchor {
     ProjectAndRoot,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Hash)]
 pub enum Segment {
     Name(OsString),
     Prefix(String),

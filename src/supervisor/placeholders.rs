@@ -109,7 +109,7 @@ impl Lock {
     }
 }
 
-fn is_marked(mode: u32) -> bool {
+pub fn is_marked(mode: u32) -> bool {
     Mode::from_raw_mode(mode).contains(Mode::SVTX)
 }
 

@@ -175,3 +175,14 @@ fn tracked_hidden_files_are_never_committed_emptied_or_deleted() {
         world.host("echo x >a.pem; git status --porcelain").prints(" M a.pem");
     }
 }
+
+#[test]
+fn remembered_listing_of_a_large_folder_never_misses_a_new_secret() {
+    let world = World::new();
+    world.host("mkdir app; cd app; touch $(seq 100)").succeeds();
+    let remembers = "boxrun -- true; ls ~/.local/state/boxrun/v1/projects/*/listings-v1";
+    assert!(crate::support::eventually(|| world.host(remembers).status == 0));
+
+    world.host("touch -r app time; echo dummy-secret >app/.env; touch -r time app").succeeds();
+    world.boxed("-q", "cat app/.env; ls app | wc -l").prints("100");
+}

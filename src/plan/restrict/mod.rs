@@ -1,5 +1,6 @@
 //! Hidden and protected paths: narrows the view, and says what must be watched while the box runs.
 
+mod listings;
 mod private;
 mod repositories;
 mod rules;
@@ -59,7 +60,9 @@ pub(super) fn apply(draft: &mut Draft, home_store: &Path) -> Result<Restricted> 
         Failure::new(format!("cannot apply the hide and protect rules: {error}"))
             .hint("name whole folders, and start patterns with a folder so that less is searched")
     };
-    let mut scanner = Scanner::new(rules::gather(draft), draft.view.clone());
+    let remembered = draft.places.project_state().join(listings::FILE);
+    let listings = listings::Listings::load(&remembered);
+    let mut scanner = Scanner::new(rules::gather(draft), draft.view.clone(), listings);
     let mut found = Findings::default();
     let mut repositories = Repositories::default();
     repositories.adopt(draft, &mut scanner, &draft.places.project)?;
@@ -75,6 +78,7 @@ pub(super) fn apply(draft: &mut Draft, home_store: &Path) -> Result<Restricted> 
     repositories.scan(&mut scanner, &mut found).map_err(too_much)?;
     let tracked = tracked::find(&repositories, &found).map_err(too_much)?;
     tracked::spare_dotenv(draft, &mut scanner, &mut found, &tracked).map_err(too_much)?;
+    draft.records.extend(scanner.listings.close().map(|contents| (remembered, contents)));
     let placeholders = placeholders(draft, &mut scanner, &mut found, &repositories);
 
     narrow_view(draft, &mut scanner, &mut found, home_store);

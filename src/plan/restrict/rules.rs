@@ -52,6 +52,19 @@ pub fn gather(draft: &mut Draft) -> Restrictions {
         built_in(Effect::Hide, Rank::BuiltIn, Pattern::parse(text), &places.project, rule);
     }
 
+    // A store may be a link into a folder of dotfiles, and the walk meets only links in the box.
+    for text in PATHS.secrets.iter().filter(|text| text.starts_with('~')) {
+        if let Some(real) = behind_links(draft, text) {
+            rules.add_path(
+                Effect::Hide,
+                Rank::BuiltIn,
+                &real,
+                false,
+                Reason::new(format!("credential store {text}"), &Source::BuiltIn),
+            );
+        }
+    }
+
     for (effect, key, patterns) in [
         (Effect::Hide, "hide", &policy.hide),
         (Effect::Unhide, "unhide", &policy.unhide),
@@ -63,8 +76,7 @@ pub fn gather(draft: &mut Draft) -> Restrictions {
                 Reason::new(format!("filesystem.{key} {}", pattern.value), &pattern.source);
             let rank = Rank::of(effect, pattern.source.tier());
             rules.add(effect, rank, pattern, [&places.project, &places.home], reason.clone());
-            // The walk meets only the links that the box can see.
-            if let Some(real) = behind_links(draft, pattern) {
+            if let Some(real) = behind_links(draft, &pattern.to_string()) {
                 rules.add_path(effect, rank, &real, pattern.folders_only, reason);
             }
         }
@@ -114,9 +126,8 @@ pub fn tops<'a>(draft: &Draft<'a>) -> Vec<&'a Path> {
 }
 
 /// The real path of a pattern that spells out a path outside the project, through a link.
-fn behind_links(draft: &mut Draft, pattern: &Pattern) -> Option<PathBuf> {
-    let text = pattern.to_string();
-    let written = Path::new(&text);
+fn behind_links(draft: &mut Draft, text: &str) -> Option<PathBuf> {
+    let written = Path::new(text);
     let outside = written.starts_with("~") || written.is_absolute();
     let resolved = draft.locate(&draft.absolute(outside.then_some(written)?)).ok()?;
     (!resolved.links.is_empty() && resolved.found != Found::Nothing).then_some(resolved.real)

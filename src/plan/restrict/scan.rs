@@ -1,13 +1,13 @@
 //! Finds what the hide and protect rules match on this host, in one pruned walk.
 
+use super::listings::{Entries, Listings, kind_of};
 use crate::plan::host::Host;
 use crate::policy::restrictions::{Effect, Interest, Position, Rank, Restrictions, Rule};
 use crate::policy::view::{Kind, View};
-use rustix::fs::{self, FileType, Mode, OFlags, RawDir};
+use rustix::fs::{self, FileType};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 const MAX_ENTRIES: usize = 5_000_000;
@@ -51,7 +51,7 @@ pub struct Scanner {
     folders: HashMap<OsString, Position>,
     /// `None` once links are no longer followed.
     followed: Option<HashSet<PathBuf>>,
-    buffer: Vec<u8>,
+    pub listings: Listings,
 }
 
 /// Where the walk is.
@@ -64,14 +64,8 @@ struct Visit<'a> {
 }
 
 impl Scanner {
-    pub fn new(rules: Restrictions, granted: View) -> Self {
-        Self {
-            rules,
-            granted,
-            folders: HashMap::new(),
-            followed: Some(HashSet::new()),
-            buffer: Vec::with_capacity(64 << 10),
-        }
+    pub fn new(rules: Restrictions, granted: View, listings: Listings) -> Self {
+        Self { rules, granted, folders: HashMap::new(), followed: Some(HashSet::new()), listings }
     }
 
     pub fn rules(&self) -> &Restrictions {
@@ -129,8 +123,7 @@ impl Scanner {
             if position.is_idle() {
                 continue;
             }
-            let Ok(stat) = fs::lstat(&path) else { continue };
-            let kind = FileType::from_raw_mode(stat.st_mode);
+            let Ok(kind) = kind_of(&path) else { continue };
             let position = self.position(&path, is_folder(kind));
             let above =
                 path.parent().map_or(Status::Open, |folder| self.judge(folder, Some(true)).0);
@@ -232,40 +225,16 @@ impl Scanner {
         position: &Position,
         seeks_links: bool,
         seen: &mut usize,
-    ) -> rustix::io::Result<Vec<(OsString, FileType)>> {
-        let kind_of = |name: &OsStr| {
-            fs::lstat(folder.join(name)).map(|stat| FileType::from_raw_mode(stat.st_mode))
+    ) -> rustix::io::Result<Entries> {
+        let (Interest::These(names), false) = (self.rules.interest(position), seeks_links) else {
+            return self.listings.read(folder, &self.rules.last_segments(position), seen);
         };
         let mut entries = Vec::new();
-        if let (Interest::These(names), false) = (self.rules.interest(position), seeks_links) {
-            for name in names {
-                match kind_of(name) {
-                    Ok(kind) => entries.push((name.into(), kind)),
-                    Err(error @ rustix::io::Errno::ACCESS) => return Err(error),
-                    Err(_) => {}
-                }
-            }
-            return Ok(entries);
-        }
-        // With the final dot, opening needs the right to search the folder as well as to list it.
-        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let handle = fs::open(folder.join("."), flags, Mode::empty())?;
-        let last_segments = self.rules.last_segments(position);
-        let mut listing = RawDir::new(&handle, self.buffer.spare_capacity_mut());
-        while let Some(entry) = listing.next() {
-            let entry = entry?;
-            let name = OsStr::from_bytes(entry.file_name().to_bytes());
-            let kind = if entry.file_type() == FileType::Unknown {
-                kind_of(name)?
-            } else {
-                entry.file_type()
-            };
-            *seen += 1;
-            let leads_on = (kind.is_dir() || kind.is_symlink()) && name != "." && name != "..";
-            if leads_on
-                || (!kind.is_dir() && last_segments.iter().any(|segment| segment.matches(name)))
-            {
-                entries.push((name.into(), kind));
+        for name in names {
+            match kind_of(&folder.join(name)) {
+                Ok(kind) => entries.push((name.into(), kind)),
+                Err(error @ rustix::io::Errno::ACCESS) => return Err(error),
+                Err(_) => {}
             }
         }
         Ok(entries)

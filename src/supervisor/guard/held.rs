@@ -6,6 +6,7 @@ use crate::failure::Failure;
 use crate::git;
 use crate::plan::restrict::Status;
 use crate::policy::view::Kind;
+use crate::supervisor::placeholders;
 use crate::sys::dir::{self, Dir};
 use crate::sys::watch::{self, Change};
 use crate::workspace::aside;
@@ -99,7 +100,8 @@ impl Guard<'_> {
         let came_covered = !self.cover(path, Cover::Readonly)?;
         if came_covered
             || (!is_shared(path) && aside::is_vouched_for(self.places, path))
-            || self.is_placeholder(path)
+            || (path.symlink_metadata().is_ok_and(|file| placeholders::is_marked(file.mode()))
+                && self.is_placeholder(path))
         {
             return self.adopt(path.into(), Status::Protected, kind);
         }

@@ -1,0 +1,123 @@
+//! The entries of a folder that rules could match, remembered between runs for large folders.
+//!
+//! Reading 100,000 names takes longer than all the rest of a start. A folder's names cannot change
+//! without its ctime changing, and no process can set that.
+
+use crate::policy::pattern::Segment;
+use crate::sys::dir;
+use rustix::fs::{self, FileType, Mode, OFlags, RawDir, Stat};
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+/// The file's name, with its format's version. Losing the file costs only time.
+pub const FILE: &str = "listings-v1";
+const WORTH_REMEMBERING: usize = 24;
+/// A change within the same tick of the clock would leave the ctime as it is.
+const SETTLED_SECONDS: i64 = 2;
+/// ext4, XFS, Btrfs, tmpfs, ZFS and F2FS. Others may not keep a folder's ctime.
+const RELIABLE: [u32; 6] =
+    [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0x2FC1_2FC1, 0xF2F5_2010];
+
+pub type Entries = Vec<(OsString, FileType)>;
+
+#[derive(Serialize, Deserialize)]
+struct Listing {
+    /// Of the folder's identity and ctime, and of what was looked for.
+    stamp: u64,
+    entries: Vec<(OsString, u32)>,
+    #[serde(skip)]
+    used: bool,
+}
+
+#[derive(Default)]
+pub struct Listings {
+    known: HashMap<OsString, Listing>,
+    changed: bool,
+    buffer: Vec<u8>,
+}
+
+impl Listings {
+    pub fn load(file: &Path) -> Self {
+        let known =
+            dir::read_file(file, 64 << 20).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
+        Self { known: known.unwrap_or_default(), ..Self::default() }
+    }
+
+    /// The file's new contents, if there are any. Nothing is remembered after this.
+    pub fn close(&mut self) -> Option<Vec<u8>> {
+        let mut known = std::mem::take(&mut self.known);
+        known.retain(|_, listing| listing.used);
+        self.changed.then(|| postcard::to_stdvec(&known).ok())?
+    }
+
+    /// The folders and links in `folder`, and the files that match one of `wanted`.
+    pub fn read(
+        &mut self,
+        folder: &Path,
+        wanted: &[&Segment],
+        seen: &mut usize,
+    ) -> rustix::io::Result<Entries> {
+        // With the final dot, these calls need the right to search the folder.
+        let inside = folder.join(".");
+        let stamp = |stat: &Stat| {
+            let identity = (stat.st_dev, stat.st_ino, stat.st_ctime, stat.st_ctime_nsec);
+            BuildHasherDefault::<DefaultHasher>::default().hash_one((identity, wanted))
+        };
+        if let Some(listing) = self.known.get_mut(folder.as_os_str())
+            && listing.stamp == stamp(&fs::stat(&inside)?)
+        {
+            listing.used = true;
+            *seen += listing.entries.len();
+            return Ok(listing
+                .entries
+                .iter()
+                .map(|(name, mode)| (name.clone(), FileType::from_raw_mode(*mode)))
+                .collect());
+        }
+
+        let handle =
+            fs::open(&inside, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+        let (mut entries, seen_before) = (Entries::new(), *seen);
+        self.buffer.reserve(32 << 10);
+        let mut listing = RawDir::new(&handle, self.buffer.spare_capacity_mut());
+        while let Some(entry) = listing.next() {
+            let entry = entry?;
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            let kind = match entry.file_type() {
+                FileType::Unknown => kind_of(&folder.join(name)).unwrap_or(FileType::Unknown),
+                kind => kind,
+            };
+            *seen += 1;
+            let leads_on = kind.is_dir() || kind.is_symlink();
+            if name != "."
+                && name != ".."
+                && (leads_on || wanted.iter().any(|segment| segment.matches(name)))
+            {
+                entries.push((name.into(), kind));
+            }
+        }
+
+        if *seen - seen_before >= entries.len() + WORTH_REMEMBERING {
+            let stat = fs::fstat(&handle)?;
+            let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
+            if now - stat.st_ctime > SETTLED_SECONDS
+                && RELIABLE.contains(&(fs::fstatfs(&handle)?.f_type as u32))
+            {
+                let entries =
+                    entries.iter().map(|(name, kind)| (name.clone(), kind.as_raw_mode())).collect();
+                self.known
+                    .insert(folder.into(), Listing { stamp: stamp(&stat), entries, used: true });
+                self.changed = true;
+            }
+        }
+        Ok(entries)
+    }
+}
+
+pub fn kind_of(path: &Path) -> rustix::io::Result<FileType> {
+    fs::lstat(path).map(|stat| FileType::from_raw_mode(stat.st_mode))
+}
