@@ -16,6 +16,8 @@ mod config;
 
 mod plan;
 
+mod net;
+
 mod workspace;
 
 mod backend;

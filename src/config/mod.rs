@@ -6,6 +6,7 @@ mod cursor_layers;
 pub mod data;
 mod document;
 mod files;
+pub mod host_groups;
 mod notes;
 mod places;
 mod profiles;

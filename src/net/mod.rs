@@ -1,0 +1,5 @@
+//! The only way out of a box: its resolver, proxy and port forwarding.
+
+mod event;
+
+pub use event::Event;
