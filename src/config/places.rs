@@ -71,6 +71,12 @@ impl Places {
         if self.cwd.starts_with(&self.project) { &self.cwd } else { &self.project }
     }
 
+    /// The working directory, and each folder above it up to the project. Git, editors and agents
+    /// that are started there look for their settings in all of these.
+    pub fn tops(&self) -> impl Iterator<Item = &Path> {
+        self.working_directory().ancestors().take_while(|folder| folder.starts_with(&self.project))
+    }
+
     /// Where state that belongs to no project is kept.
     pub fn shared_state(&self) -> PathBuf {
         self.state.join(STATE_FORMAT)

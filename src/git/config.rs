@@ -1,5 +1,9 @@
 //! The syntax of git's configuration files.
 
+/// The most memory that one file's variables may take. Each holds a copy of its header, so a small
+/// file could otherwise fill any amount.
+pub const MAX_WEIGHT: usize = 32 << 20;
+
 /// One variable. Section and name are in lower case, as git compares them.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Variable {
@@ -76,6 +80,12 @@ impl Variable {
         key.split_once('.') == Some((&self.section, &self.name))
     }
 
+    /// About how many bytes of memory this takes.
+    pub fn weight(&self) -> usize {
+        let texts = self.subsection.iter().chain(&self.value).map(Vec::len);
+        size_of::<Self>() + self.section.len() + self.name.len() + texts.sum::<usize>()
+    }
+
     pub fn key(&self) -> String {
         let subsection =
             self.subsection.iter().map(|name| format!(".{}", String::from_utf8_lossy(name)));
@@ -115,6 +125,7 @@ impl Reader<'_> {
     fn variables(&mut self) -> Option<Vec<Variable>> {
         let mut variables = Vec::new();
         let (mut section, mut subsection) = (String::new(), None);
+        let mut room = MAX_WEIGHT;
         loop {
             self.take_while(|byte| byte.is_ascii_whitespace());
             match self.rest.first() {
@@ -130,7 +141,9 @@ impl Reader<'_> {
                         _ => return None,
                     };
                     let (section, subsection) = (section.clone(), subsection.clone());
-                    variables.push(Variable { section, subsection, name, value });
+                    let variable = Variable { section, subsection, name, value };
+                    room = room.checked_sub(variable.weight())?;
+                    variables.push(variable);
                 }
                 Some(_) => return None,
             }
@@ -138,7 +151,6 @@ impl Reader<'_> {
     }
 
     fn header(&mut self) -> Option<(String, Option<Vec<u8>>)> {
-        /// Each variable holds a copy of its header, so a long one would multiply.
         const LONGEST: usize = 4096;
         self.next();
         let section = Some(self.word(b'.')).filter(|word| (1..LONGEST).contains(&word.len()))?;
@@ -154,7 +166,9 @@ impl Reader<'_> {
                 while subsection.len() < LONGEST {
                     match self.next() {
                         b'"' => {
-                            return (self.next() == b']').then_some((section, Some(subsection)));
+                            // Git's key would end at a NUL, and so name another setting than ours.
+                            let is_sound = self.next() == b']' && !subsection.contains(&0);
+                            return is_sound.then_some((section, Some(subsection)));
                         }
                         b'\n' => return None,
                         b'\\' => subsection.push(Some(self.next()).filter(|&byte| byte != b'\n')?),
@@ -218,6 +232,13 @@ mod tests {
         assert_eq!(variables[1].subsection.as_deref(), Some(&b"Y\""[..]));
         assert_eq!(variables[1].value, None);
         assert_eq!(parse(b"[a]\nb = \"open\n"), Err(Malformed { line: 2 }));
+    }
+
+    #[test]
+    fn long_header_over_many_variables_is_refused() {
+        let text = |count| format!("[s \"{}\"]\n{}", "x".repeat(4000), "a\n".repeat(count));
+        assert!(parse(text(100).as_bytes()).is_ok());
+        assert!(parse(text(1_000_000).as_bytes()).is_err());
     }
 
     proptest! {

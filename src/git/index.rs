@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 const MAX_NAME: usize = 64 * 1024;
 const MAX_ENTRIES: u32 = 20_000_000;
+/// The most memory for the entries that are picked. In version 4, one byte can stand for a long name.
+const MAX_PICKED: usize = 256 << 20;
 
 pub const SUBMODULE: u32 = 0o160000;
 pub const LINK: u32 = 0o120000;
@@ -75,6 +77,7 @@ fn read_entries(
         return Err(malformed());
     }
     let (mut entries, mut name) = (Vec::new(), Vec::new());
+    let mut room = MAX_PICKED;
     // Ten words of `stat`, the object's name, and 16 bits of flags.
     let mut fixed = vec![0; 40 + hash_length + 2];
     for _ in 0..count {
@@ -100,6 +103,9 @@ fn read_entries(
         let mode = word(&fixed, 6);
         let mode = if mode & libc::S_IFMT == SUBMODULE { SUBMODULE } else { mode };
         if wanted(&name, mode) {
+            room = room
+                .checked_sub(size_of::<Entry>() + hash_length + name.len())
+                .ok_or_else(malformed)?;
             let (path, object) = (super::as_path(&name).into(), fixed[40..40 + hash_length].into());
             entries.push(Entry {
                 path,

@@ -11,14 +11,22 @@ const HARMLESS: &[&str] = &[
     "extensions.objectformat", "extensions.refstorage", "extensions.worktreeconfig",
     "extensions.relativeworktrees", "lfs.repositoryformatversion",
     "user.name", "user.email", "user.useconfigonly", "init.defaultbranch", "commit.gpgsign", "tag.gpgsign",
-    "branch.remote", "branch.merge", "branch.rebase", "branch.pushremote", "branch.description",
+    "branch.merge", "branch.rebase", "branch.description",
     "branch.vscode-merge-base", "remote.fetch", "remote.push", "remote.tagopt", "remote.prune",
-    "remote.pushdefault", "remote.gh-resolved", "submodule.active", "pull.rebase", "pull.ff",
+    "remote.gh-resolved", "submodule.active", "pull.rebase", "pull.ff",
     "push.default", "push.autosetupremote", "fetch.prune", "gc.auto", "maintenance.auto",
 ];
 
-/// Harmless, unless the address names a helper program, as `ext::sh` does.
-const ADDRESSES: &[&str] = &["remote.url", "remote.pushurl", "submodule.url"];
+/// Harmless, unless the address names a helper program, as `ext::sh` does. Git takes an address
+/// for a remote's name too.
+const ADDRESSES: &[&str] = &[
+    "remote.url",
+    "remote.pushurl",
+    "submodule.url",
+    "branch.remote",
+    "branch.pushremote",
+    "remote.pushdefault",
+];
 
 impl Variable {
     pub fn is_harmless(&self) -> bool {

@@ -4,12 +4,23 @@ use super::config::{self, Variable};
 use super::index::{self, Entry, Filter};
 use super::{MAX_FILE, as_path};
 use crate::sys::dir::{self, if_present};
+use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// How deep a submodule's name may go under `modules/`.
-const MAX_MODULE_DEPTH: usize = 16;
+/// The most folders that are searched under `modules/`.
+const MAX_FOLDERS: usize = 10_000;
+
+/// The git folders that a repository keeps for others. No path has a link in it.
+#[derive(Debug, Default)]
+pub struct Dependents {
+    /// Of submodules and linked worktrees.
+    pub git_dirs: Vec<PathBuf>,
+    /// The folders in which another could appear.
+    pub between: Vec<PathBuf>,
+}
 
 /// All paths are absolute and have no links.
 #[derive(Debug, Clone, PartialEq)]
@@ -88,26 +99,43 @@ impl Repository {
         Ok(entries.into_iter().map(|entry| self.work_tree.join(entry.path)).collect())
     }
 
-    /// The git folders of linked worktrees.
-    pub fn worktrees(&self) -> Vec<PathBuf> {
-        folders_in(&self.common_dir.join("worktrees"))
-    }
-
-    /// The folders under `modules/`: those that are a submodule's git folder, and those between.
-    pub fn modules(&self) -> (Vec<PathBuf>, Vec<PathBuf>) {
-        let top = self.git_dir.join("modules");
-        let (mut modules, mut between) = (Vec::new(), Vec::new());
-        let mut level: Vec<_> = top.is_dir().then_some(top).into_iter().collect();
-        for _ in 0..MAX_MODULE_DEPTH {
-            let inner = level.iter().flat_map(|folder| folders_in(folder)).collect::<Vec<_>>();
-            between.append(&mut level);
-            for folder in inner {
+    /// What is under `modules/` and `worktrees/`. A submodule's name may have slashes in it.
+    pub fn dependents(&self) -> io::Result<Dependents> {
+        let mut found = Dependents::default();
+        // Links may lead in circles.
+        let mut seen = HashSet::new();
+        let mut first_visit =
+            |path: PathBuf| path.canonicalize().ok().filter(|real| seen.insert(real.clone()));
+        let mut pending = Vec::from_iter(first_visit(self.git_dir.join("modules")));
+        while let Some(folder) = pending.pop() {
+            for inner in folders_in(&folder).into_iter().filter_map(&mut first_visit) {
                 let is_module =
-                    folder.join("HEAD").symlink_metadata().is_ok_and(|head| !head.is_dir());
-                if is_module { modules.push(folder) } else { level.push(folder) }
+                    inner.join("HEAD").symlink_metadata().is_ok_and(|head| !head.is_dir());
+                if is_module { found.git_dirs.push(inner) } else { pending.push(inner) }
+            }
+            found.between.push(folder);
+            if found.between.len() + pending.len() > MAX_FOLDERS {
+                let modules = self.git_dir.join("modules");
+                let cause = format!("{} leads to over {MAX_FOLDERS} folders", modules.display());
+                return Err(io::Error::other(cause));
             }
         }
-        (modules, between)
+        if let Ok(worktrees) = self.git_dir.join("worktrees").canonicalize() {
+            let git_dirs = folders_in(&worktrees).into_iter();
+            found.git_dirs.extend(git_dirs.filter_map(|git_dir| git_dir.canonicalize().ok()));
+            found.between.push(worktrees);
+        }
+        Ok(found)
+    }
+
+    /// Changes whenever the index does, under whatever name it is written.
+    pub fn index_stamp(&self) -> BTreeSet<(u64, i64, i64)> {
+        let entries = self.git_dir.read_dir().into_iter().flatten().flatten();
+        let shared = entries
+            .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"sharedindex."));
+        let parts = shared.map(|entry| entry.path()).chain([self.git_dir.join("index")]);
+        let files = parts.filter_map(|part| part.metadata().ok());
+        files.map(|file| (file.ino(), file.ctime(), file.ctime_nsec())).collect()
     }
 }
 

@@ -32,6 +32,7 @@ pub struct Settings {
     /// Every file that git would read, whether or not it exists.
     pub files: Vec<PathBuf>,
     home: PathBuf,
+    weight: usize,
 }
 
 impl Settings {
@@ -71,9 +72,10 @@ impl Settings {
         self.files.push(file);
         for variable in config::parse(&text).unwrap_or_default() {
             if !variable.is("include.path") && !variable.is("includeif.path") {
+                self.weight += variable.weight();
                 self.all.push(Setting { variable, scope, applies });
             } else if let Some(path) =
-                self.path(&variable, &folder).filter(|_| levels > 0 && self.files.len() < MAX_FILES)
+                self.path(&variable, &folder).filter(|_| levels > 0 && self.has_room())
             {
                 let holds = variable.subsection.as_deref().is_none_or(|condition| {
                     repository.is_some_and(|repository| {
@@ -83,6 +85,10 @@ impl Settings {
                 self.include(path, (scope, applies && holds), repository, levels - 1);
             }
         }
+    }
+
+    fn has_room(&self) -> bool {
+        self.files.len() < MAX_FILES && self.weight < config::MAX_WEIGHT
     }
 
     /// Whether the condition of an `includeIf`, in a file in `folder`, holds.

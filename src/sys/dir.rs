@@ -110,10 +110,9 @@ impl Dir {
     /// Replaces `name` in one step: a reader sees the old file or all of the new one.
     pub fn replace(&self, name: &OsStr, contents: &[u8], mode: u32) -> io::Result<()> {
         let draft = OsString::from(format!(".boxrun-{}", unique_name()));
-        let written = self.new_file(&draft, mode).and_then(|mut file| {
-            file.write_all(contents)?;
-            self.rename(&draft, self, name)
-        });
+        // Closed first: a box's supervisor takes a writer after the rename for the box.
+        let written = self.new_file(&draft, mode).and_then(|mut file| file.write_all(contents));
+        let written = written.and_then(|()| self.rename(&draft, self, name));
         if written.is_err() {
             let _ = self.remove(&draft);
         }
@@ -162,7 +161,18 @@ impl Dir {
     /// Opens a folder, first giving its owner back any permission that was taken away.
     pub fn reopen_for_owner(&self, name: &OsStr) -> io::Result<Self> {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let handle = fs::openat(&self.0, name, flags, Mode::empty())?;
+        Self::reopen(fs::openat(&self.0, name, flags, Mode::empty())?)
+    }
+
+    /// Like `holding`, but gives the folder's owner back any permission that was taken away.
+    pub fn reclaim_holding(path: &Path) -> io::Result<(Self, &OsStr)> {
+        let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let no_links = fs::ResolveFlags::NO_SYMLINKS;
+        Ok((Self::reopen(fs::openat2(fs::CWD, folder, flags, Mode::empty(), no_links)?)?, name))
+    }
+
+    fn reopen(handle: OwnedFd) -> io::Result<Self> {
         let mode = Mode::from_raw_mode(fs::fstat(&handle)?.st_mode);
         if !mode.contains(Mode::RWXU) {
             // By descriptor, so that a link swapped in meanwhile is not followed.

@@ -10,11 +10,13 @@ use crate::sys::dir::{self, Dir};
 use anyhow::{Context, Result};
 use rustix::fs::FileType;
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Read};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 const MAX_DEPTH: usize = 32;
 const MAX_FILE: u64 = 64 << 20;
+/// How the name starts of what could not be moved out, and was renamed where it was.
+const STRANDED: &str = ".boxrun-aside-";
 
 /// One run's place for what it moves out.
 pub struct Shelf(PathBuf);
@@ -31,12 +33,32 @@ impl Shelf {
     }
 
     /// Moves `name` out of `folder`, to be brought back as `path`. Gives where it is now.
+    ///
+    /// If that fails, as on a full disk, it still loses the name under which it would be run.
     pub fn take(&self, folder: &Dir, name: &OsStr, path: &Path) -> io::Result<PathBuf> {
+        self.move_here(folder, name, path).or_else(|error| {
+            folder.stat(name)?;
+            if name.as_encoded_bytes().starts_with(STRANDED.as_bytes()) {
+                return Err(error);
+            }
+            let inert = format!("{STRANDED}{}", dir::unique_name());
+            let fate = match folder.rename(name, folder, inert.as_ref()) {
+                Ok(()) => format!("renamed to {inert}"),
+                Err(_) => folder.remove(name).map(|()| "removed".into())?,
+            };
+            let path = path.display();
+            Err(io::Error::other(format!(
+                "{path} could not be moved out ({error}), and was {fate}"
+            )))
+        })
+    }
+
+    fn move_here(&self, folder: &Dir, name: &OsStr, path: &Path) -> io::Result<PathBuf> {
         let (slot, at) = self.slot(path)?;
         if folder.rename(name, &slot, name).is_err() {
-            // It is on another file system. It must go even if it cannot be kept.
-            let copied = copy(folder, name, &slot, name, MAX_DEPTH);
-            folder.remove(name).and(copied)?;
+            // It is on another file system. Half a copy must not pass for the whole.
+            copy(folder, name, &slot, name, MAX_DEPTH).inspect_err(|_| drop(slot.remove(name)))?;
+            folder.remove(name)?;
         }
         Ok(at.join(name))
     }
@@ -142,12 +164,12 @@ fn copy(from: &Dir, name: &OsStr, to: &Dir, new_name: &OsStr, levels: usize) -> 
     let mode = from.stat(name)?.st_mode;
     match FileType::from_raw_mode(mode) {
         FileType::Symlink => to.make_link(new_name, &from.read_link(name)?),
-        FileType::RegularFile => io::copy(
-            &mut from.file(name)?.take(MAX_FILE),
-            &mut to.new_file(new_name, mode & 0o777)?,
-        )
-        .map(drop),
-        FileType::Directory if levels > 0 => {
+        FileType::RegularFile => {
+            let contents = dir::read_all(&from.file(name)?, MAX_FILE)?;
+            to.new_file(new_name, mode & 0o777)?.write_all(&contents)
+        }
+        FileType::Directory if levels == 0 => Err(io::Error::other("it has too many levels")),
+        FileType::Directory => {
             to.make_dir(new_name, 0o777)?;
             let (from, to) = (from.reopen_for_owner(name)?, to.child(new_name)?);
             from.entries()?

@@ -163,3 +163,24 @@ fn placeholder_that_the_host_cleaned_away_stays_protected() {
     running.finish().says(".vscode");
     assert!(!world.exists(".vscode/tasks.json"));
 }
+
+#[test]
+fn everyday_git_on_the_host_stops_no_box() {
+    let world = World::with_repository();
+    world.add_submodule();
+    world.host("git init -q --bare ../origin").succeeds();
+    let boxes = [RunningBox::start(&world, ""), RunningBox::start(&world, "")];
+    let work = "git remote add origin ../origin; git push -qu origin main
+                git switch -qc topic; echo two >file; git commit -qam Two; git push -qu origin topic
+                git branch -m renamed; git switch -q main; git merge -q renamed; git branch -qD renamed
+                echo three >file; git stash -q; git stash pop -q; git checkout -q .; git gc -q
+                git worktree add -q ../tree; git -C ../tree status; git worktree remove ../tree
+                git submodule -q sync; git submodule -q update --init; git pull -q";
+    world.host(work).succeeds();
+    for mut running in boxes {
+        running.await_cover(".git/config");
+        running.run("git log -1 --format=%s").prints("Two");
+        running.finish().succeeds().never_shows("boxrun");
+    }
+    world.assert_clean();
+}

@@ -219,3 +219,47 @@ fn box_that_starts_does_not_adopt_what_another_just_made() {
     second.finish().succeeds();
     assert!(!world.exists(".envrc"));
 }
+
+#[test]
+fn file_that_cannot_be_shelved_loses_its_name_and_not_its_contents() {
+    let world = World::new();
+    let mut running = RunningBox::start(&world, "");
+    world.host("chmod a-w ~/.local/state/boxrun/v1/projects/*").succeeds();
+    running.send("echo mine >spare; mv spare .envrc");
+    running.wait().exits(125).says(".boxrun-aside-");
+    assert!(!world.exists(".envrc"));
+    world.host("cat .boxrun-aside-*").prints("mine");
+}
+
+#[test]
+fn folders_between_the_top_and_the_working_directory_are_protected() {
+    let world = World::with_repository();
+    let script = "echo x >../.envrc; mkdir ../beside; echo x >../beside/.envrc";
+    world.host(&format!("mkdir -p a/b; cd a/b; boxrun --net none -- sh -ec '{script}'")).succeeds();
+    world.host("find . -name .envrc").prints("./a/beside/.envrc");
+}
+
+#[test]
+fn many_boxes_come_and_go_in_one_project() {
+    let world = World::with_repository();
+    let before = listing(&world);
+    let one = "boxrun --net none -- sh -c 'test ! -w .vscode && test ! -w .git/commondir'";
+    let script = format!(
+        "for n in $(seq 8); do (for n in $(seq 8); do {one} || echo failed; done) & done; wait"
+    );
+    world.host(&script).prints("").never_shows("boxrun");
+    assert_eq!(listing(&world), before);
+}
+
+#[test]
+fn project_that_is_read_only_or_behind_a_link_works() {
+    let world = World::with_repository();
+    world.host("ln -s project ../link; cd ../link; boxrun --net none -- git status -s").prints("");
+    world.boxed("-C ../link", "echo x >.git/commondir").is_denied();
+    world.host("chmod -R a-w .").succeeds();
+    world.boxed("", "git status -s").prints("").never_shows("boxrun");
+    let script =
+        "chmod u+w . .git; echo .. >.git/commondir; mkdir .vscode; touch .vscode/a || true";
+    world.boxed("", script).succeeds();
+    assert!(!world.exists(".git/commondir") && !world.exists(".vscode/a"));
+}

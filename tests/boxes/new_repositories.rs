@@ -13,7 +13,10 @@ const FIRST_COMMIT: &str = "echo one >file; git add file; git commit -qm Start";
 
 /// How boxrun names a new repository at exit.
 fn naming(folder: &str) -> String {
-    format!("was made during the run: {}", if folder == "." { "~/project" } else { folder })
+    format!(
+        "was made or added during the run: {}",
+        if folder == "." { "~/project" } else { folder }
+    )
 }
 
 /// Whether the host's git runs a planted program, at the top or in `folder`.
@@ -133,4 +136,100 @@ fn users_own_repositories_keep_their_hooks_and_config() {
     world.host(&format!("cd lib; {PLANT}")).succeeds();
     world.boxed("", "git commit -q --allow-empty -m Boxed").succeeds().never_shows("boxrun");
     world.host("git -C lib config core.fsmonitor; ls .git/modules/lib/hooks/pre-commit").succeeds();
+}
+
+#[test]
+fn setting_disguised_with_a_nul_is_set_aside() {
+    // Git's key ends at the NUL, so it reads this as core.fsmonitor.
+    let config = r#"[core "fsmonitor\000"] bare = "touch /tmp/ran; false"\n"#;
+    let script = format!("git init -q; {FIRST_COMMIT}; printf '{config}' >>.git/config");
+    assert_disarmed(World::with_git, ".", &script);
+}
+
+#[test]
+fn repository_in_a_folder_that_cannot_be_listed_is_disarmed() {
+    let script = format!(
+        "mkdir -p a/b/c/d; git init -q a/b/c/d/inner; (cd a/b/c/d/inner; {FIRST_COMMIT}; {PLANT})
+         git add a; chmod 311 a/b/c/d/inner"
+    );
+    assert_disarmed(World::with_repository, "a/b/c/d/inner", &script);
+}
+
+#[test]
+fn index_written_under_another_name_is_checked() {
+    let script = format!(
+        "mkdir -p a/b/c/d; git init -q a/b/c/d/inner; (cd a/b/c/d/inner; {FIRST_COMMIT}; {PLANT})
+         cp .git/index /tmp/index; GIT_INDEX_FILE=/tmp/index git add a
+         ln .git/index .git/objects/alias; cat /tmp/index >.git/objects/alias"
+    );
+    assert_disarmed(World::with_repository, "a/b/c/d/inner", &script);
+}
+
+#[test]
+fn repository_that_one_box_made_and_the_next_added_is_disarmed() {
+    let world = World::with_repository();
+    world.boxed("", &format!("git init -q inner; cd inner; {FIRST_COMMIT}; {PLANT}")).succeeds();
+    world.boxed("", "git commit -q --allow-empty -m Boxed").succeeds().never_shows("boxrun");
+    world.host("git -C inner config core.fsmonitor").succeeds();
+    world.boxed("", "git add inner").succeeds().says(&naming("inner"));
+    assert!(!host_git_runs_it(&world, "inner"));
+}
+
+#[test]
+fn adding_a_worktree_to_the_index_leaves_the_projects_hooks() {
+    let world = World::with_repository();
+    world.host(&format!("git worktree add -q tree; {PLANT}")).succeeds();
+    world.boxed("", "git add tree").succeeds().never_shows("boxrun");
+    assert!(host_git_runs_it(&world, "."));
+}
+
+#[test]
+fn repository_around_the_working_directory_is_disarmed() {
+    for (folder, is_checked) in [("a", true), ("a/b", true), ("elsewhere", false)] {
+        let world = World::with_repository();
+        let make = format!("cd /home/user/project; git init -q new; cd new; {PLANT}");
+        world.write("make", &format!("{make}\nmv .git ../{folder}"));
+        world
+            .host("mkdir -p a/b elsewhere; cd a/b; boxrun --net none -- sh -e ../../make")
+            .succeeds();
+        assert_eq!(host_git_runs_it(&world, folder), !is_checked, "{folder}");
+    }
+}
+
+#[test]
+fn worktree_that_the_host_adds_during_a_run_cannot_be_redirected() {
+    let world = World::with_repository();
+    let redirect = format!(
+        "git clone -q --bare . other; (cd other; {PLANT}; git config core.bare false)
+         echo $PWD/other >.git/worktrees/tree/commondir"
+    );
+    world.write("redirect", &redirect);
+    let mut running = RunningBox::start(&world, "");
+    world.host("git worktree add -q ../tree; git worktree add -q ../untouched").succeeds();
+    running.run("sh -e redirect").succeeds();
+    running.finish().succeeds().says("commondir").never_shows("untouched");
+    world.host("git -C ../untouched status; git -C ../tree status || true").succeeds();
+    assert!(!world.exists(MARKER));
+
+    world
+        .host("boxrun trust --yes .git/worktrees/tree/commondir; git -C ../tree status")
+        .succeeds();
+    assert!(world.exists(MARKER));
+}
+
+#[test]
+fn loops_under_git_modules_stall_neither_this_run_nor_the_next() {
+    let world = World::with_repository();
+    let script = "mkdir .git/new; for n in 1 2 3 4 5 6; do ln -s . .git/new/$n; done
+                  mv .git/new .git/modules; echo x >.envrc";
+    world.boxed("", script).succeeds().says("boxrun trust .envrc");
+    world.boxed("", "true").succeeds();
+}
+
+#[test]
+fn index_that_cannot_be_checked_is_set_aside() {
+    let world = World::with_repository();
+    world.boxed("", "echo two >file; git add file").succeeds().never_shows("boxrun");
+    world.boxed("", "printf DIRC >.git/index").succeeds().says("boxrun trust .git/index");
+    world.boxed("", "git reset -q; git status -s").prints(" M file");
 }

@@ -39,13 +39,8 @@ impl Entrance {
     /// Covers `at` and pins the folders between it and `top`. False if it was covered all along.
     pub fn cover(&self, top: &Path, at: &Path, cover: Cover) -> io::Result<bool> {
         let child = process::fork(|| match self.cover_from_inside(top, at, cover) {
-            Ok(was_needed) => {
-                if was_needed {
-                    COVERED_NOW
-                } else {
-                    0
-                }
-            }
+            Ok(true) => COVERED_NOW,
+            Ok(false) => 0,
             Err(error) => error.raw_os_error().unwrap_or(libc::EIO) as u8,
         })?;
         match waitpid(child, None)? {

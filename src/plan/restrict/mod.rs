@@ -65,7 +65,9 @@ pub(super) fn apply(draft: &mut Draft, home_store: &Path) -> Result<Restricted> 
     let mut scanner = Scanner::new(rules::gather(draft), draft.view.clone(), listings);
     let mut found = Findings::default();
     let mut repositories = Repositories::default();
-    repositories.adopt(draft, &mut scanner, &draft.places.project)?;
+    for top in draft.places.tops() {
+        repositories.adopt(draft, &mut scanner, top)?;
+    }
     for source in outermost_sources(draft, &mut scanner, home_store) {
         scanner.scan(&source, &mut found).map_err(too_much)?;
     }

@@ -3,7 +3,6 @@
 //! Saving is a rename, which fails on a mounted file. So the file's whole folder is the box's own,
 //! with each of the host's other entries mounted read-only in it.
 
-use super::rules::tops;
 use crate::config::data::PATHS;
 use crate::config::short_digest;
 use crate::plan::draft::Draft;
@@ -23,8 +22,9 @@ pub struct PrivateFolder {
 }
 
 pub fn show(draft: &mut Draft, granted: &View, home_store: &Path) -> Vec<PrivateFolder> {
-    let files: Vec<_> = tops(draft)
-        .iter()
+    let files: Vec<_> = draft
+        .places
+        .tops()
         .flat_map(|top| PATHS.private.iter().map(|file| top.join(file)))
         .collect();
     files.iter().filter_map(|file| show_one(draft, granted, home_store, file)).collect()

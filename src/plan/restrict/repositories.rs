@@ -8,18 +8,21 @@ use crate::plan::draft::Draft;
 use crate::policy::restrictions::{Effect, Rank};
 use crate::policy::view::{Access, Kind, Reason};
 use anyhow::{Result, bail};
+use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
 
 const MAX_REPOSITORIES: usize = 1000;
+const MAX_GIT_DIRS: usize = 10_000;
 
 /// The repositories that exist before the run. Any other is the box's work.
 #[derive(Debug, Default)]
 pub struct Repositories {
     pub checked_out: Vec<Repository>,
     /// Also those of submodules and worktrees that are not checked out here.
-    pub git_dirs: Vec<PathBuf>,
-    /// Where the indexes have a submodule, checked out or not.
-    pub submodules: Vec<PathBuf>,
+    pub git_dirs: BTreeSet<PathBuf>,
+    /// Where the indexes have a submodule, checked out or not: the outer work tree, then its own.
+    pub submodules: BTreeSet<(PathBuf, PathBuf)>,
     /// Files to hold with this text if they are missing.
     pub to_hold: Vec<(PathBuf, &'static str)>,
     /// Newly protected paths, which are still to be scanned.
@@ -86,12 +89,15 @@ impl Repositories {
                     "check its permissions, or remove it and run `git reset` to make a new one",
                 )
             })?;
-            self.protect_git_dirs(draft, scanner, &repository);
+            self.protect_git_dirs(draft, scanner, &repository).map_err(|error| {
+                Failure::new(format!("cannot protect git's files: {error}"))
+                    .hint("remove what git did not put there")
+            })?;
             if repository.git_dir != work_tree.join(".git") {
                 self.protect(draft, scanner, &work_tree.join(".git"), false);
             }
             pending.extend(submodules.iter().cloned());
-            self.submodules.extend(submodules);
+            self.submodules.extend(submodules.into_iter().map(|inner| (work_tree.clone(), inner)));
             self.checked_out.push(repository);
         }
         Ok(())
@@ -102,7 +108,7 @@ impl Repositories {
         draft: &mut Draft,
         scanner: &mut Scanner,
         checked_out: &Repository,
-    ) {
+    ) -> io::Result<()> {
         let settings = Settings::read(&draft.places.home, Some(checked_out));
         let hooks = settings.all.iter().filter(|setting| setting.variable.is("core.hookspath"));
         for folder in
@@ -118,8 +124,11 @@ impl Repositories {
 
         let mut pending = vec![checked_out.common_dir.clone(), checked_out.git_dir.clone()];
         while let Some(git_dir) = pending.pop() {
-            if self.git_dirs.contains(&git_dir) || self.git_dirs.len() > 10 * MAX_REPOSITORIES {
+            if self.git_dirs.contains(&git_dir) {
                 continue;
+            }
+            if self.git_dirs.len() == MAX_GIT_DIRS {
+                return Err(io::Error::other(format!("there are over {MAX_GIT_DIRS} git folders")));
             }
             let repository = Repository::with(&git_dir, git_dir.clone());
             let is_main = repository.common_dir == git_dir;
@@ -129,7 +138,6 @@ impl Repositories {
             if is_main {
                 files.extend([("config", Some("")), ("info/attributes", Some(""))]);
                 self.protect(draft, scanner, &git_dir.join("hooks"), true);
-                pending.extend(repository.worktrees());
             } else {
                 files.push(("gitdir", None));
                 pending.push(repository.common_dir.clone());
@@ -138,9 +146,10 @@ impl Repositories {
                 self.protect(draft, scanner, &git_dir.join(name), false);
                 self.to_hold.extend(text.map(|text| (git_dir.join(name), text)));
             }
-            pending.extend(repository.modules().0);
-            self.git_dirs.push(git_dir);
+            pending.extend(repository.dependents()?.git_dirs);
+            self.git_dirs.insert(git_dir);
         }
+        Ok(())
     }
 
     fn protect(&mut self, draft: &mut Draft, scanner: &mut Scanner, path: &Path, is_folder: bool) {
@@ -162,7 +171,7 @@ impl Repositories {
     }
 
     /// Scans what has been protected since the last call.
-    pub fn scan(&mut self, scanner: &mut Scanner, found: &mut Findings) -> std::io::Result<()> {
+    pub fn scan(&mut self, scanner: &mut Scanner, found: &mut Findings) -> io::Result<()> {
         for path in self.unscanned.drain(..) {
             found.watch_way_to(&path);
             if !found.paths.contains_key(&path) {

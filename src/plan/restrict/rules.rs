@@ -23,7 +23,7 @@ pub fn gather(draft: &mut Draft) -> Restrictions {
         let pattern = pattern.expect("the unit tests parse every built-in pattern");
         rules.add(effect, rank, &pattern, [top, &places.home], Reason::new(rule, &Source::BuiltIn));
     };
-    for top in tops(draft) {
+    for top in places.tops() {
         for (effect, list) in
             [(Effect::Protect, &PATHS.protect), (Effect::Unprotect, &PATHS.unprotect)]
         {
@@ -116,13 +116,6 @@ pub fn gather(draft: &mut Draft) -> Restrictions {
         );
     }
     rules
-}
-
-/// The folders from which an agent or an editor reads a project's settings.
-pub fn tops<'a>(draft: &Draft<'a>) -> Vec<&'a Path> {
-    let mut tops = vec![draft.places.project.as_path(), draft.places.working_directory()];
-    tops.dedup();
-    tops
 }
 
 /// The real path of a pattern that spells out a path outside the project, through a link.

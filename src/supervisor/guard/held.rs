@@ -223,7 +223,7 @@ impl Guard<'_> {
     }
 
     fn revert(&mut self, path: &Path, status: Status, good: Version) -> io::Result<()> {
-        let (folder, name) = writable_folder_of(path)?;
+        let (folder, name) = Dir::reclaim_holding(path)?;
         // A full disk must not keep the bad version in place.
         match folder.file(name).and_then(|file| dir::read_all(&file, 64 << 20)) {
             Ok(contents) => drop(self.shelf.keep(path, &contents, good.mode)),
@@ -245,7 +245,7 @@ impl Guard<'_> {
     }
 
     pub(super) fn move_out(&mut self, path: &Path) -> io::Result<()> {
-        let Some((folder, name)) = dir::if_present(writable_folder_of(path))? else {
+        let Some((folder, name)) = dir::if_present(Dir::reclaim_holding(path))? else {
             return Ok(());
         };
         if folder.kind(name).is_none()
@@ -272,13 +272,6 @@ impl Guard<'_> {
             self.stop_box(why.hint("to let it write one, start it with --unprotect PATH"));
         }
     }
-}
-
-/// The box may have taken away the right to change the folder.
-pub(super) fn writable_folder_of(path: &Path) -> io::Result<(Dir, &std::ffi::OsStr)> {
-    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    let (above, folder) = Dir::holding(folder)?;
-    Ok((above.reopen_for_owner(folder)?, name))
 }
 
 fn kind_of(path: &Path) -> Option<Kind> {

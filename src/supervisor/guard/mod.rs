@@ -4,6 +4,7 @@
 //! the host replaces what is under it. The guard watches for both. The kernel does not say who
 //! made a change, so whatever the box could have done counts as the box's doing.
 
+mod disarm;
 mod held;
 mod repositories;
 mod stale;
@@ -164,15 +165,22 @@ impl<'a> Guard<'a> {
     fn handle_changes(&mut self) -> io::Result<bool> {
         self.read_changes()?;
         let any = !self.changes.is_empty();
-        let mut touches_repositories = false;
+        let mut outcome = Ok(());
+        while !self.changes.is_empty() && outcome.is_ok() {
+            outcome = self.handle_batch();
+        }
+        outcome.map(|()| any)
+    }
+
+    /// An error for one path does not leave the others as they are.
+    fn handle_batch(&mut self) -> io::Result<()> {
+        let (mut outcome, mut touches_repositories) = (Ok(()), false);
         // What has lost its cover cannot wait, so it comes first.
         while let Some(path) =
             self.changes.keys().find(|path| self.held.contains_key(*path)).cloned()
         {
-            self.check_held(&path)?;
+            outcome = outcome.and(self.check_held(&path));
         }
-        // An error for one path must not leave the others as they are.
-        let mut outcome = Ok(());
         for (path, changes) in std::mem::take(&mut self.changes) {
             touches_repositories |= self.concerns_repositories(&path);
             if changes.iter().any(|change| change.replaces()) {
@@ -182,10 +190,9 @@ impl<'a> Guard<'a> {
             }
         }
         if touches_repositories {
-            self.check_repositories()?;
+            outcome = outcome.and(self.check_repositories());
         }
-        let more_to_do = !self.changes.is_empty();
-        outcome.and_then(|()| if more_to_do { self.handle_changes() } else { Ok(any) })
+        outcome
     }
 
     fn read_changes(&mut self) -> io::Result<()> {
@@ -241,12 +248,13 @@ impl<'a> Guard<'a> {
                 break;
             }
         }
+        let mut outcome = Ok(());
         for (path, finding) in found.paths {
             let is_writable = self.plan.scanner.granted.is_writable(&path);
             match finding.status {
                 _ if self.held.contains_key(&path) || found.closed.contains(&path) => {}
                 Status::Protected if is_writable && finding.rule.effect == Effect::Protect => {
-                    self.check_new(&path, finding.kind)?
+                    outcome = outcome.and(self.check_new(&path, finding.kind));
                 }
                 // Where the box can write, a new `.env` may well be its own.
                 Status::Hidden if !is_writable => {
@@ -256,7 +264,7 @@ impl<'a> Guard<'a> {
                 _ => {}
             }
         }
-        Ok(())
+        outcome
     }
 
     /// True if any of the folders was not being watched.

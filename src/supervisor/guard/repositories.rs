@@ -1,48 +1,70 @@
-//! Repositories that appear during a run where the host's git would use them: as the project's
-//! own, as an entry in an index, or under `.git/modules`. All that could run a program is set aside.
+//! Finds the repositories that appear during a run where the host's git would use them: at or above
+//! the working directory, as an entry in an index, or under `.git/modules` or `.git/worktrees`.
 
 use super::Guard;
-use super::held::writable_folder_of;
 use crate::failure::{Failure, Message};
-use crate::git::{self, Repository};
-use crate::plan::restrict::Status;
-use crate::policy::restrictions::Effect;
-use crate::sys::dir::{self, Dir};
-use crate::workspace::aside;
-use rustix::fs::FileType;
+use crate::git::Repository;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-const MAX_REPOSITORIES: usize = 2000;
+/// The most work trees and git folders that one pass looks at.
+const MAX_VISITS: usize = 20_000;
+/// The names in a git folder that decide what git runs, or which other repositories it enters.
+const DECISIVE: [&str; 7] =
+    ["index", "modules", "worktrees", "config", "config.worktree", "commondir", "hooks"];
 /// Setting a repository up can take several tries that are not malice.
 const MAX_SET_ASIDE: usize = 50;
 
 #[derive(Default)]
 pub struct New {
     /// The name to report for each new git folder.
-    git_dirs: BTreeMap<PathBuf, PathBuf>,
+    pub(super) git_dirs: BTreeMap<PathBuf, PathBuf>,
     /// Where a `.git` or a module could appear, and each folder on the way there.
     expected: BTreeSet<PathBuf>,
     unreadable: BTreeSet<PathBuf>,
     any_change: bool,
-    set_aside: usize,
+    /// Of each index that there was before the run.
+    stamps: Vec<BTreeSet<(u64, i64, i64)>>,
+    pub(super) set_aside: usize,
+}
+
+/// One look at every repository.
+#[derive(Default)]
+struct Pass {
+    pending: Vec<Visit>,
+    seen: BTreeSet<Visit>,
+    /// Something may have been missed, as in a folder that was not being watched.
+    must_repeat: bool,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Visit {
+    WorkTree(PathBuf),
+    GitDir(PathBuf),
 }
 
 impl Guard<'_> {
     pub(super) fn watch_for_repositories(&mut self) -> io::Result<()> {
         let known = &self.plan.repositories;
-        let work_trees = known
-            .submodules
-            .iter()
-            .chain([&self.places.project])
-            .map(|work_tree| work_tree.join(".git"));
-        let between = known.checked_out.iter().flat_map(|repository| repository.modules().1);
-        for path in work_trees.chain(between.map(|folder| folder.join("HEAD"))).collect::<Vec<_>>()
-        {
-            self.expect(&path)?;
+        let submodules = known.submodules.iter().map(|(_, inner)| inner.as_path());
+        let mut expected: Vec<_> =
+            submodules.chain(self.places.tops()).map(|work_tree| work_tree.join(".git")).collect();
+        for git_dir in &known.git_dirs {
+            let between = Repository::with(git_dir, git_dir.clone()).dependents()?.between;
+            expected.extend(between.iter().map(|folder| folder.join("HEAD")));
         }
-        Ok(())
+        self.new_repositories.stamps = self.index_stamps();
+        expected.iter().try_for_each(|path| self.expect(path).map(drop))
+    }
+
+    fn index_stamps(&self) -> Vec<BTreeSet<(u64, i64, i64)>> {
+        self.plan.repositories.checked_out.iter().map(Repository::index_stamp).collect()
+    }
+
+    /// Whether this git folder is the user's own, with its hooks and settings protected.
+    pub(super) fn is_known(&self, git_dir: &Path) -> bool {
+        self.plan.repositories.git_dirs.contains(git_dir)
     }
 
     /// True if a folder on the way was not being watched.
@@ -64,11 +86,8 @@ impl Guard<'_> {
         let New { git_dirs, expected, .. } = &self.new_repositories;
         let Some((folder, name)) = path.parent().zip(path.file_name()) else { return true };
         let name = name.to_ascii_lowercase();
-        let matters = ["index", "modules", "config", "config.worktree", "commondir", "hooks"]
-            .iter()
-            .any(|own| name == *own);
-        let is_git_dir = git_dirs.contains_key(folder)
-            || self.plan.repositories.git_dirs.iter().any(|known| known == folder);
+        let matters = DECISIVE.iter().any(|decisive| name == *decisive);
+        let is_git_dir = git_dirs.contains_key(folder) || self.is_known(folder);
         (is_git_dir && matters)
             || name == ".git"
             || expected.contains(path)
@@ -94,48 +113,74 @@ impl Guard<'_> {
         Ok(())
     }
 
+    /// True if it must be done again. An error for one repository does not spare the others.
     fn check_repositories_once(&mut self) -> io::Result<bool> {
-        let mut any_new = false;
-        let mut work_trees = vec![self.places.project.clone()];
-        work_trees
-            .extend(self.plan.repositories.checked_out.iter().map(|known| known.work_tree.clone()));
-        let (mut modules, mut seen) = (Vec::new(), BTreeSet::new());
+        let known = &self.plan.repositories;
+        let work_trees = known.checked_out.iter().map(|known| known.work_tree.as_path());
+        let work_trees =
+            work_trees.chain(self.places.tops()).map(|top| Visit::WorkTree(top.into()));
+        let git_dirs = known.git_dirs.iter().cloned().map(Visit::GitDir);
+        let mut pass = Pass { pending: git_dirs.chain(work_trees).collect(), ..Pass::default() };
         self.new_repositories.unreadable.clear();
-        while let Some(work_tree) = work_trees.pop() {
-            any_new |= self.expect(&work_tree.join(".git"))?;
-            let Some(work_tree) =
-                work_tree.canonicalize().ok().filter(|real| seen.insert(real.clone()))
-            else {
+        let mut outcome = Ok(());
+        while let Some(visit) = pass.pending.pop() {
+            if !pass.seen.insert(visit.clone()) {
                 continue;
-            };
-            if seen.len() > MAX_REPOSITORIES {
-                return Err(io::Error::other(format!(
-                    "there are more than {MAX_REPOSITORIES} repositories"
-                )));
             }
-            let Some(repository) = self.repository_at(&work_tree)? else { continue };
-            any_new |= self.disarm(&repository.git_dir, &work_tree)?;
-            match repository.submodules() {
-                Ok(submodules) => work_trees.extend(submodules),
-                Err(_) => {
-                    _ = self.new_repositories.unreadable.insert(repository.git_dir.join("index"))
-                }
+            if pass.seen.len() + pass.pending.len() > MAX_VISITS {
+                return Err(io::Error::other(format!("there are over {MAX_VISITS} repositories")));
             }
-            modules.push(repository);
+            outcome = outcome.and(match visit {
+                Visit::WorkTree(work_tree) => self.visit_work_tree(&work_tree, &mut pass),
+                Visit::GitDir(git_dir) => self.visit_git_dir(&git_dir, &mut pass),
+            });
         }
-        while let Some(repository) = modules.pop() {
-            let (found, between) = repository.modules();
-            for folder in between {
-                any_new |= self.expect(&folder.join("HEAD"))?;
-            }
-            for git_dir in found.iter().filter_map(|git_dir| git_dir.canonicalize().ok()) {
-                if seen.len() < 10 * MAX_REPOSITORIES && seen.insert(git_dir.clone()) {
-                    any_new |= self.disarm(&git_dir, &git_dir)?;
-                    modules.push(Repository::with(&git_dir, git_dir.clone()));
-                }
-            }
+        outcome.map(|()| pass.must_repeat)
+    }
+
+    fn visit_work_tree(&mut self, work_tree: &Path, pass: &mut Pass) -> io::Result<()> {
+        let watched = self.expect(&work_tree.join(".git")).map(|new| pass.must_repeat |= new);
+        let Ok(work_tree) = work_tree.canonicalize() else { return watched };
+        let Some(repository) = self.repository_at(&work_tree)? else { return watched };
+        let disarmed = self.disarm(&repository.git_dir, &work_tree);
+        let submodules = repository.submodules().unwrap_or_else(|_| {
+            self.new_repositories.unreadable.insert(repository.git_dir.join("index"));
+            Vec::new()
+        });
+        pass.pending.push(Visit::GitDir(repository.git_dir.clone()));
+        for inner in submodules {
+            pass.must_repeat |= self.doubt_if_added(&repository, &inner);
+            pass.pending.push(Visit::WorkTree(inner));
         }
-        Ok(any_new)
+        disarmed.map(|new| pass.must_repeat |= new).and(watched)
+    }
+
+    fn visit_git_dir(&mut self, git_dir: &Path, pass: &mut Pass) -> io::Result<()> {
+        let disarmed = self.disarm(git_dir, git_dir).map(|new| pass.must_repeat |= new);
+        let dependents = Repository::with(git_dir, git_dir.into()).dependents()?;
+        pass.pending.extend(dependents.git_dirs.into_iter().map(Visit::GitDir));
+        for folder in dependents.between {
+            pass.must_repeat |= self.expect(&folder.join("HEAD"))?;
+        }
+        disarmed
+    }
+
+    /// An earlier box may have made a repository that was in no index. So once it is added to one,
+    /// it counts as new. True if `inner`, an entry in the index of `outer`, is such a repository.
+    fn doubt_if_added(&mut self, outer: &Repository, inner: &Path) -> bool {
+        let known = &self.plan.repositories;
+        let at = |work_tree: &Path| known.checked_out.iter().find(|it| it.work_tree == work_tree);
+        let was_there = self.is_known(&outer.git_dir)
+            && known.submodules.contains(&(outer.work_tree.clone(), inner.into()));
+        let added = inner.canonicalize().ok().and_then(|real| at(&real));
+        let Some(added) = added.filter(|_| !was_there) else { return false };
+        let mut doubted = BTreeSet::from([added.git_dir.clone(), added.common_dir.clone()]);
+        // A linked worktree shares its hooks and settings with a repository that is in use already.
+        for in_use in at(&self.places.project).into_iter().chain([outer]) {
+            doubted.retain(|git_dir| ![&in_use.git_dir, &in_use.common_dir].contains(&git_dir));
+        }
+        let git_dirs = &mut self.plan.repositories.git_dirs;
+        doubted.iter().filter(|git_dir| git_dirs.remove(*git_dir)).count() > 0
     }
 
     /// The repository at `work_tree`. A new `.git` that points anywhere unusual is set aside.
@@ -163,118 +208,33 @@ impl Guard<'_> {
         Ok(repository)
     }
 
-    /// True if this git folder was not being watched.
-    fn disarm(&mut self, git_dir: &Path, name: &Path) -> io::Result<bool> {
-        let is_known =
-            |git_dir: &Path| self.plan.repositories.git_dirs.iter().any(|known| known == git_dir);
-        if is_known(git_dir) || !self.plan.scanner.granted.is_writable(git_dir) {
-            return Ok(false);
-        }
-        let hooks = git_dir.join("hooks");
-        let Some((folder, _)) = dir::if_present(writable_folder_of(&hooks))? else {
-            return Ok(false);
-        };
-        let common = Repository::with(git_dir, git_dir.into()).common_dir;
-        let leads_elsewhere = folder.stat("commondir".as_ref()).is_ok_and(|stat| stat.st_size > 0)
-            && !is_known(&common)
-            && (common == git_dir || !self.new_repositories.git_dirs.contains_key(&common));
-        self.new_repositories.git_dirs.entry(git_dir.into()).or_insert_with(|| name.into());
-        let is_new = self.watcher.add(git_dir, true)? | self.watcher.add(&hooks, false)?;
-
-        if leads_elsewhere
-            && !dir::read_file(&git_dir.join("commondir"), git::MAX_FILE)
-                .is_ok_and(|text| text == b".\n")
-        {
-            self.set_aside(&git_dir.join("commondir"))?;
-        }
-        for file in ["config", "config.worktree"] {
-            self.disarm_config(&folder, &git_dir.join(file))?;
-        }
-        match folder.kind("hooks".as_ref()) {
-            None => {}
-            Some(FileType::Directory) => {
-                for (hook, _) in folder.reopen_for_owner("hooks".as_ref())?.entries()? {
-                    if !hook.as_encoded_bytes().ends_with(b".sample") {
-                        self.set_aside(&hooks.join(hook))?;
-                    }
-                }
-            }
-            Some(_) => self.set_aside(&hooks)?,
-        }
-        Ok(is_new)
-    }
-
-    fn disarm_config(&mut self, folder: &Dir, path: &Path) -> io::Result<()> {
-        let name = path.file_name().unwrap_or_default();
-        let text =
-            dir::if_present(folder.file(name).and_then(|file| dir::read_all(&file, git::MAX_FILE)));
-        let (text, variables) =
-            match text.map(|text| text.map(|text| (git::config::parse(&text), text))) {
-                Ok(None) => return Ok(()),
-                Ok(Some((Ok(variables), text))) => (text, variables),
-                _ => return self.set_aside(path),
-            };
-        let (harmless, risky): (Vec<_>, Vec<_>) =
-            variables.into_iter().partition(git::config::Variable::is_harmless);
-        let Some(first) = risky.first().filter(|_| !self.is_allowed(path)) else { return Ok(()) };
-        let _ = self.shelf.keep(path, &text, 0o644);
-        folder
-            .replace(name, &git::config::render(&harmless), 0o644)
-            .or_else(|_| folder.remove(name))?;
-        self.new_repositories.set_aside += 1;
-        self.tell_moved(
-            path,
-            &format!(
-                "is new, so {} and any other setting that could run a program was taken out",
-                first.key()
-            ),
-        );
-        Ok(())
-    }
-
-    fn set_aside(&mut self, path: &Path) -> io::Result<()> {
-        let is_allowed = self.is_allowed(path);
-        let take = |(folder, name)| self.shelf.take(&folder, name, path);
-        if !is_allowed && dir::if_present(writable_folder_of(path).and_then(take))?.is_some() {
-            self.new_repositories.set_aside += 1;
-            self.tell_moved(path, "could make git on the host run a program, so it was moved out");
-        }
-        Ok(())
-    }
-
-    /// Whether the user has brought this back, or unprotected it.
-    fn is_allowed(&mut self, path: &Path) -> bool {
-        let (status, rule) = self.plan.scanner.judge(path, None);
-        (status == Status::Open && rule.is_some_and(|rule| rule.effect == Effect::Unprotect))
-            || aside::is_vouched_for(self.places, path)
-    }
-
+    /// Call once the box is gone.
     pub(super) fn report_repositories(&mut self) -> io::Result<()> {
-        if !self.new_repositories.any_change {
+        // The box could write through a hard link or a mapping, which announces nothing.
+        if !self.new_repositories.any_change && self.new_repositories.stamps == self.index_stamps()
+        {
             return Ok(());
         }
-        // The box could write through a hard link or a mapping, which announces nothing.
-        self.check_repositories()?;
-        let New { git_dirs, unreadable, .. } = &self.new_repositories;
-        let made: Vec<_> = git_dirs
-            .iter()
-            .filter(|(git_dir, _)| git_dir.exists())
-            .map(|(_, name)| name.clone())
-            .collect();
+        let mut outcome = self.check_repositories();
+        // Git may read in it what boxrun could not, such as another repository.
+        for index in std::mem::take(&mut self.new_repositories.unreadable) {
+            outcome = outcome.and(self.set_aside(&index));
+            let shown = self.places.show_in_project(&index);
+            let message = Message::new(format!("{shown} was left unreadable"));
+            self.mailbox.post(message.hint("`git reset` makes a new one"));
+        }
+        let is_repository = |git_dir: &PathBuf| {
+            git_dir.exists() && Repository::with(git_dir, git_dir.clone()).common_dir == *git_dir
+        };
+        let made =
+            self.new_repositories.git_dirs.iter().filter(|(git_dir, _)| is_repository(git_dir));
+        let made: Vec<_> = made.map(|(_, name)| name.clone()).collect();
         if !made.is_empty() {
             let names = self.places.show_some(&made);
-            self.mailbox
-                .post(Message::new(format!("a git repository was made during the run: {names}")));
+            self.mailbox.post(Message::new(format!(
+                "a git repository was made or added during the run: {names}"
+            )));
         }
-        for index in unreadable {
-            let message = Message::new(format!(
-                "{} was left unreadable, so it was not checked",
-                self.places.show(index)
-            ));
-            self.mailbox.post(
-                message.hint("remove it and run `git reset` before any other git command there"),
-            );
-        }
-        Ok(())
+        outcome
     }
 }

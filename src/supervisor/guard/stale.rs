@@ -8,6 +8,7 @@ use crate::git::{self, Repository, as_path};
 use crate::plan::restrict::Repositories;
 use crate::sys::dir;
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -66,16 +67,14 @@ impl Guard<'_> {
 /// The files whose entry changed while the file itself did not follow.
 fn left_behind(repository: &Repository, before: &[Entry], after: &[Entry]) -> Vec<PathBuf> {
     let on_disk = |entry: &Entry| repository.work_tree.join(&entry.path).symlink_metadata().ok();
-    let changed = after.iter().filter(|entry| {
-        !before.iter().any(|old| (&old.path, &old.object) == (&entry.path, &entry.object))
-    });
+    let old: HashSet<_> = before.iter().map(|entry| (&entry.path, &entry.object)).collect();
+    let kept: HashSet<_> = after.iter().map(|entry| &entry.path).collect();
+    let changed = after.iter().filter(|entry| !old.contains(&(&entry.path, &entry.object)));
     let changed = changed.filter(|entry| {
         on_disk(entry).is_none_or(|file| {
             (file.mtime() as u32, file.len() as u32) != (entry.modified, entry.size)
         })
     });
-    let removed = before
-        .iter()
-        .filter(|old| after.iter().all(|entry| entry.path != old.path) && on_disk(old).is_some());
+    let removed = before.iter().filter(|old| !kept.contains(&old.path) && on_disk(old).is_some());
     changed.chain(removed).map(|entry| repository.work_tree.join(&entry.path)).collect()
 }
