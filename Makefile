@@ -1,4 +1,4 @@
-.PHONY: build test lint bench
+.PHONY: build test lint bench fuzz
 
 build:
 	cargo build --locked --release
@@ -21,3 +21,8 @@ lint:
 bench: build
 	scripts/install-deps bench
 	scripts/bench/run $(ONLY)
+
+# The property tests of the parsers that face the box, with a new seed and many more cases.
+fuzz:
+	PROPTEST_CASES=$(or $(CASES),1000000) PROPTEST_RNG_SEED=$(or $(SEED),$(shell date +%s)) \
+		cargo test --locked --lib net::

@@ -20,8 +20,6 @@ pub fn refuse(policy: &Policy, places: &Places) -> Result<(), Failure> {
                 | Timeout(Limit::At(_))
                 | Processes(Limit::At(_))
                 | Memory(Limit::At(_))
-                | Publish(_)
-                | ReachPort(_)
                 | CommandAsk(_)
                 | CommandDeny(_)
         )

@@ -1,18 +1,54 @@
 //! What the network tells the supervisor.
 
-use crate::policy::hosts::Host;
+use super::authority;
+use crate::failure::Message;
+use crate::policy::hosts::{Host, Remedy};
 use crate::policy::view::Reason;
 
 #[derive(Debug, Clone)]
 pub enum Event {
     /// A connection to an allowed host has been made.
-    Opened { host: Host, port: u16 },
+    Opened {
+        host: Host,
+        port: u16,
+    },
     /// It has ended, after this many bytes from and to the box.
-    Closed { host: Host, port: u16, sent: u64, received: u64 },
+    Closed {
+        host: Host,
+        port: u16,
+        sent: u64,
+        received: u64,
+    },
     /// There is no port when it was the name's lookup that was refused.
-    Refused { host: Host, port: Option<u16>, reason: Reason },
+    Refused {
+        host: Host,
+        port: Option<u16>,
+        reason: Reason,
+    },
     /// An allowed host could not be reached.
-    Failed { host: Host, port: u16, cause: String },
+    Failed {
+        host: Host,
+        port: u16,
+        cause: String,
+    },
     /// `publish = ["auto"]` has put one of the box's ports on the host's loopback.
-    Published { port: u16 },
+    Published {
+        port: u16,
+    },
+    NotPublished {
+        port: u16,
+        cause: String,
+    },
+}
+
+/// Names the rule that refused a host, and what would allow it.
+pub fn refusal(host: &Host, port: Option<u16>, reason: &Reason) -> Message {
+    let named = port.filter(|port| !matches!(port, 80 | 443));
+    let named = named.map_or_else(|| host.to_string(), |port| authority::format(host, port));
+    let message = Message::new(format!("refused {named}: {} ({})", reason.rule, reason.source));
+    match Remedy::of(host, reason) {
+        Remedy::Allow => message.hint(format!("allow it from another terminal with `boxrun allow {named}`, or start with --allow-host {named}")),
+        Remedy::AllowPrivate => message.hint(format!("if you mean to reach it, add \"{named}\" to network.allow_private")),
+        Remedy::None => message,
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::draft::Draft;
 use super::programs::Allowlist;
-use super::{BOX_HOME, system};
+use super::{BOX_HOME, network, system};
 use crate::policy::value::UserMode;
 use crate::policy::view::Reason;
 use crate::policy::{Source, Sourced};
@@ -55,6 +55,9 @@ pub fn build(
         ("BOXRUN_ORIG_GID", account.gid.to_string().into()),
     ] {
         set(name, value, false);
+    }
+    for (name, value) in network::variables(*policy.network) {
+        set(name, value.into(), false);
     }
     for (name, value) in for_git {
         set(name, value.into(), false);

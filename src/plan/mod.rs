@@ -9,6 +9,7 @@ mod git;
 mod grants;
 pub mod home;
 mod host;
+pub mod network;
 mod programs;
 pub mod restrict;
 mod steps;
@@ -47,6 +48,7 @@ pub struct Plan {
     pub isolation: Isolation,
     pub sandbox: Sandbox,
     pub home: home::Home,
+    pub network: network::Network,
     /// Folders that the host must have before the box is built.
     pub folders: Vec<PathBuf>,
     /// Files of state to write, with their new contents.
@@ -158,11 +160,13 @@ pub fn build(places: &Places, loaded: &Loaded, request: &Request) -> Result<Plan
         cwd: places.working_directory().into(),
     };
     command::check(&mut draft, &sandbox, &programs)?;
+    let network = network::build(&mut draft);
     let Draft { folders, records, notes, .. } = draft;
     Ok(Plan {
         isolation: Isolation::of(places, &loaded.policy),
         sandbox,
         home,
+        network,
         folders,
         records,
         restricted,

@@ -1,7 +1,7 @@
 //! The operating system as every box sees it: libraries, a chosen /etc, and private /dev and /proc.
 
 use super::draft::Draft;
-use super::{BOX_HOME, HOSTNAME, Ids};
+use super::{BOX_HOME, HOSTNAME, Ids, network};
 use crate::config::data::SYSTEM;
 use crate::policy::value::{NetworkMode, TmpMode};
 use crate::policy::view::{Access, Kind, Node, Reason};
@@ -73,6 +73,10 @@ pub fn generate(draft: &mut Draft, ids: Ids, shell: &Path) {
     );
     let mut hosts = format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n").into_bytes();
     let mut resolver = Vec::new();
+    if network::is_filtered(*draft.policy.network) {
+        // The first answer may have to wait for the package managers to name their hosts.
+        resolver = format!("nameserver {}\noptions timeout:15\n", network::GATEWAY).into();
+    }
     if *draft.policy.network == NetworkMode::Host {
         // Copies, since the host's are often links into /run.
         let read = |path| dir::read_file(Path::new(path), 16 << 20).unwrap_or_default();

@@ -3,6 +3,7 @@
 mod guard;
 mod home;
 mod mailbox;
+mod network;
 mod placeholders;
 mod private;
 mod session;
@@ -22,7 +23,7 @@ use mailbox::{Bell, Mailbox};
 use nix::sys::signal::Signal;
 use rustix::fs::{FileType, fstat};
 use session::Session;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use terminal::Terminal;
 
@@ -50,7 +51,8 @@ impl Starting {
     pub fn run(self, places: &Places, plan: Plan, say: Say) -> Result<u8> {
         let Self { running, terminal } = self;
         let signals = session::take_signals().context("cannot take over signals")?;
-        let (mailbox, done) = (Mailbox::new()?, Bell::new()?);
+        let (mailbox, done) = (Arc::new(Mailbox::new()?), Bell::new()?);
+        let network = network::open(plan.network, &running, places, &mailbox)?;
         for folder in &plan.folders {
             Dir::create(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         }
@@ -64,10 +66,18 @@ impl Starting {
             Guard::new(plan.restricted, plan.isolation.nested, places, shelf, &mailbox)?;
         guard.attach(running.build(plan.sandbox)?);
 
-        // The guard has a thread of its own, since this one may wait on the terminal.
+        // The guard and the network have threads of their own, since this one may wait on the terminal.
         let guard = Mutex::new(guard);
         let status = thread::scope(|threads| {
             thread::Builder::new().spawn_scoped(threads, || Guard::patrol(&guard, &done))?;
+            if let Some(network) = &network {
+                let serve = || {
+                    network.serve(&done).map_err(|error| {
+                        mailbox.post(Message::new(format!("the box has lost its network: {error}")))
+                    })
+                };
+                thread::Builder::new().spawn_scoped(threads, serve).inspect_err(|_| done.ring())?;
+            }
             let on_resume = &|| guard::lock(&guard).catch_up();
             let status =
                 Session { running, signals, terminal, mailbox: &mailbox, say, on_resume }.attend();

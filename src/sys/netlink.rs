@@ -25,6 +25,40 @@ impl Routing {
         self.request(libc::RTM_NEWLINK, 0, &link)
     }
 
+    /// `ip route add default dev lo src 127.0.0.1`
+    pub fn route_ipv4_to_loopback(&self) -> io::Result<()> {
+        self.add_default_route(
+            libc::AF_INET,
+            libc::RTN_UNICAST,
+            &attribute(libc::RTA_PREFSRC, [127, 0, 0, 1]),
+        )
+    }
+
+    /// `ip route add local ::/0 dev lo`
+    pub fn make_all_ipv6_local(&self) -> io::Result<()> {
+        self.add_default_route(libc::AF_INET6, libc::RTN_LOCAL, &[])
+    }
+
+    fn add_default_route(&self, family: libc::c_int, kind: u8, more: &[u8]) -> io::Result<()> {
+        // struct rtmsg: family, two prefix lengths, TOS, table, protocol, scope, type, and flags.
+        let route = [
+            family as u8,
+            0,
+            0,
+            0,
+            libc::RT_TABLE_MAIN,
+            libc::RTPROT_STATIC,
+            libc::RT_SCOPE_LINK,
+            kind,
+            0,
+            0,
+            0,
+            0,
+        ];
+        let body = [&route[..], &attribute(libc::RTA_OIF, LOOPBACK.to_ne_bytes()), more].concat();
+        self.request(libc::RTM_NEWROUTE, libc::NLM_F_CREATE, &body)
+    }
+
     fn request(&self, kind: u16, flags: libc::c_int, body: &[u8]) -> io::Result<()> {
         let flags = (flags | libc::NLM_F_REQUEST | libc::NLM_F_ACK) as u16;
         let mut message = Vec::with_capacity(HEADER + body.len());
@@ -44,4 +78,14 @@ impl Routing {
             error => Err(io::Error::from_raw_os_error(-error)),
         }
     }
+}
+
+impl From<OwnedFd> for Routing {
+    fn from(socket: OwnedFd) -> Self {
+        Self(socket)
+    }
+}
+
+fn attribute(kind: u16, value: [u8; 4]) -> Vec<u8> {
+    [&8u16.to_ne_bytes()[..], &kind.to_ne_bytes(), &value].concat()
 }

@@ -40,9 +40,11 @@ fn finish(pid: libc::pid_t, child: impl FnOnce() -> u8) -> io::Result<Pid> {
 /// Closes every descriptor above 2 except `keep`.
 ///
 /// For the child of a fork, whose inherited handles are never used or dropped.
-pub fn close_inherited(keep: RawFd) -> io::Result<()> {
-    let keep = keep as libc::c_uint;
-    for (first, last) in [(3, keep.saturating_sub(1)), (keep.max(2) + 1, libc::c_uint::MAX)] {
+pub fn close_inherited(keep: &[RawFd]) -> io::Result<()> {
+    let mut kept: Vec<_> = keep.iter().chain(&[2]).map(|&fd| fd.max(2) as libc::c_uint).collect();
+    kept.sort_unstable();
+    let ends = kept.iter().skip(1).map(|next| next - 1).chain([libc::c_uint::MAX]);
+    for (first, last) in kept.iter().map(|fd| fd + 1).zip(ends) {
         if first <= last {
             // SAFETY: the handles that own these descriptors live in frames above
             // `finish`, to which the child never returns.

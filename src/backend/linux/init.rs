@@ -2,6 +2,7 @@
 
 use super::protocol::{During, Event, Fault, Order, Recipient, Stage, label};
 use super::root::Root;
+use super::sockets::Maker;
 use super::terminal::{Terminal, TerminalSetup};
 use super::{confine, seccomp};
 use crate::failure::status;
@@ -27,10 +28,16 @@ type Supervisor = channel::Channel<Event, Order>;
 /// As a target for `kill`: every process in the box but this one.
 const EVERYONE: Pid = Pid::from_raw(-1);
 
-pub fn run(isolation: &Isolation, terminal: Option<&TerminalSetup>, supervisor: &Supervisor) -> u8 {
-    let outcome = start(isolation, terminal, supervisor).and_then(|(command, terminal)| {
-        serve(command, terminal.as_ref(), supervisor).during(Stage::Supervise)
-    });
+pub fn run(
+    isolation: &Isolation,
+    terminal: Option<&TerminalSetup>,
+    supervisor: &Supervisor,
+    sockets: &Maker,
+) -> u8 {
+    let outcome =
+        start(isolation, terminal, supervisor, sockets).and_then(|(command, terminal)| {
+            serve(command, terminal.as_ref(), supervisor, sockets).during(Stage::Supervise)
+        });
     let _ = signal::kill(EVERYONE, Signal::SIGKILL);
     while wait(WaitOptions::empty()).is_ok() {}
     let _ = supervisor.send(&outcome.map_or_else(Event::Failed, Event::Exited));
@@ -41,11 +48,13 @@ fn start(
     isolation: &Isolation,
     terminal: Option<&TerminalSetup>,
     supervisor: &Supervisor,
+    sockets: &Maker,
 ) -> Result<(Pid, Option<Terminal>), Fault> {
     // The box must not outlive the supervisor. Had that died before this call, the channel
     // reads as closed below, since we drop our copy of its other end here.
     prctl::set_pdeathsig(Signal::SIGKILL).during(Stage::Supervise)?;
-    process::close_inherited(supervisor.as_fd().as_raw_fd()).during(Stage::Supervise)?;
+    process::close_inherited(&[supervisor.as_fd(), sockets.as_fd()].map(|fd| fd.as_raw_fd()))
+        .during(Stage::Supervise)?;
 
     // In a session of its own, `kill 0` and the terminal's signals reach nothing outside.
     unistd::setsid().during(Stage::Supervise)?;
@@ -57,6 +66,7 @@ fn start(
     confine::empty_bounding_set().during(Stage::Privileges)?;
 
     // Meanwhile, the supervisor has made the plan and prepared the host.
+    await_order(supervisor, sockets, None).during(Stage::Supervise)?;
     let Some((Order::Build(sandbox), _)) = supervisor.receive().during(Stage::Supervise)? else {
         return Err(Fault::new(Stage::Supervise, io::ErrorKind::BrokenPipe.into()));
     };
@@ -140,16 +150,17 @@ fn execute(sandbox: &Sandbox) -> io::Error {
 }
 
 /// Reaps orphans and carries out orders until the command ends. Gives its exit status.
-fn serve(command: Pid, terminal: Option<&Terminal>, supervisor: &Supervisor) -> io::Result<u8> {
+fn serve(
+    command: Pid,
+    terminal: Option<&Terminal>,
+    supervisor: &Supervisor,
+    sockets: &Maker,
+) -> io::Result<u8> {
     // The command does this too. Whichever is first, its group exists before any order comes.
     let _ = unistd::setpgid(command, command);
     let children = SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_NONBLOCK)?;
     loop {
-        let mut ready =
-            [PollFd::new(&children, PollFlags::IN), PollFd::new(supervisor, PollFlags::IN)];
-        rustix::io::retry_on_intr(|| poll(&mut ready, None))?;
-        let has_order = !ready[1].revents().is_empty();
-
+        let has_order = await_order(supervisor, sockets, Some(&children))?;
         while children.read_signal()?.is_some() {}
         while let Some((pid, change)) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)? {
             if pid.as_raw_pid() != command.as_raw() {
@@ -165,6 +176,25 @@ fn serve(command: Pid, terminal: Option<&Terminal>, supervisor: &Supervisor) -> 
             let (order, _) = supervisor.receive()?.ok_or(io::ErrorKind::BrokenPipe)?;
             obey(order, command, terminal, supervisor)?;
         }
+    }
+}
+
+/// Makes sockets on request, until an order comes (true) or a child has news (false).
+fn await_order(
+    supervisor: &Supervisor,
+    sockets: &Maker,
+    children: Option<&SignalFd>,
+) -> io::Result<bool> {
+    loop {
+        let sources =
+            [sockets.as_fd(), supervisor.as_fd()].into_iter().chain(children.map(AsFd::as_fd));
+        let mut ready: Vec<_> =
+            sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        rustix::io::retry_on_intr(|| poll(&mut ready, None))?;
+        if ready[0].revents().is_empty() {
+            return Ok(!ready[1].revents().is_empty());
+        }
+        sockets.serve()?;
     }
 }
 

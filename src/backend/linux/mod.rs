@@ -7,6 +7,7 @@ mod init;
 mod protocol;
 mod root;
 mod seccomp;
+mod sockets;
 mod terminal;
 
 pub use entrance::{Cover, Entrance};
@@ -22,21 +23,44 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 /// The supervisor's handle on a box. Dropping it ends the box.
 pub struct Running {
     init: Pid,
     channel: channel::Channel<Order, Event>,
+    sockets: Arc<sockets::Sockets>,
 }
 
 impl Running {
     /// Makes the namespaces. The box touches no file until `build`.
     pub fn create(isolation: &Isolation, terminal: Option<&TerminalSetup>) -> Result<Self> {
         let (ours, theirs) = channel::pair().context("cannot make a socket pair")?;
+        let (sockets, maker) = sockets::pair().context("cannot make a socket pair")?;
         let namespaces = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID;
-        let init = process::fork_into(namespaces, || init::run(isolation, terminal, &theirs))
-            .map_err(|error| diagnose::no_namespaces(&error))?;
-        Ok(Self { init, channel: ours })
+        let init =
+            process::fork_into(namespaces, || init::run(isolation, terminal, &theirs, &maker))
+                .map_err(|error| diagnose::no_namespaces(&error))?;
+        Ok(Self { init, channel: ours, sockets: sockets.into() })
+    }
+
+    /// A raw or routing socket is of use only before `build`, while init has its capabilities.
+    pub fn sockets(&self) -> Arc<sockets::Sockets> {
+        self.sockets.clone()
+    }
+
+    pub fn network_tables(&self) -> PathBuf {
+        format!("/proc/{}/net", self.init).into()
+    }
+
+    /// Before `build`: the error that init has ended with, if it has.
+    pub fn check(&self) -> Result<()> {
+        use rustix::event::{PollFd, PollFlags, Timespec, poll};
+        match poll(&mut [PollFd::new(self, PollFlags::IN)], Some(&Timespec::default()))? {
+            0 => Ok(()),
+            _ => self.event().map(drop),
+        }
     }
 
     /// Has the box built and its command started.

@@ -43,7 +43,7 @@ impl Host {
     }
 
     /// Whether this is `domain`, or a name at any depth below it.
-    pub(super) fn is_within(&self, domain: &str) -> bool {
+    pub fn is_within(&self, domain: &str) -> bool {
         let Self::Name(name) = self else { return false };
         name.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
     }

@@ -6,6 +6,7 @@ mod pattern;
 #[cfg(test)]
 mod tests;
 
+pub use address::destination;
 pub use host::Host;
 pub use pattern::{HostPattern, Hosts, Ports};
 
@@ -14,7 +15,11 @@ use super::view::Reason;
 use super::{Policy, Sourced};
 use address::Scope;
 use std::collections::BTreeSet;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+const NOT_ALLOWED: &str = "not in network.allow";
+const PRIVATE: &str = "a private address, which no rule names";
+const OWN: &str = "this machine's address, which no rule names";
 
 /// The admin's lists. One that is there, even empty, caps every rule.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -25,6 +30,27 @@ pub struct HostCeiling {
 
 /// `Ok` allows and `Err` refuses. Each names the rule that decided.
 pub type Verdict = Result<Reason, Reason>;
+
+/// What the user can do about a refusal.
+pub enum Remedy {
+    Allow,
+    AllowPrivate,
+    /// A deny rule or the admin refused it, or it is nothing to suggest.
+    None,
+}
+
+impl Remedy {
+    pub fn of(host: &Host, refusal: &Reason) -> Self {
+        match (&*refusal.rule, host) {
+            (_, Host::Address(address)) if address::scope(*address) == Scope::LinkLocal => {
+                Self::None
+            }
+            (NOT_ALLOWED, _) | (PRIVATE | OWN, Host::Address(_)) => Self::Allow,
+            (PRIVATE | OWN, Host::Name(_)) => Self::AllowPrivate,
+            _ => Self::None,
+        }
+    }
+}
 
 #[derive(Debug, Clone)]
 struct Rule {
@@ -98,15 +124,47 @@ impl HostRules {
         groups.collect()
     }
 
-    /// Puts `members` in the place of `@group` in every list, the admin's too.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no group has members yet"))]
-    pub fn expand(&mut self, group: &str, members: &[HostPattern], private_too: bool) {
+    /// Whether expanding a group could turn an allowed host into a refused one.
+    pub fn has_restricting_group(&self) -> bool {
+        self.deny.iter().any(|rule| matches!(rule.pattern.hosts, Hosts::Group(_)))
+    }
+
+    /// Where to listen for connections straight to an allowed IPv6 address. `::` is any.
+    pub fn ipv6_endpoints(&self) -> Vec<SocketAddr> {
+        let any = IpAddr::from(Ipv6Addr::UNSPECIFIED);
+        let ranges = self.allow.iter().filter_map(|rule| {
+            match (&rule.pattern.hosts, rule.pattern.single_host()) {
+                (_, Some(Host::Address(address @ IpAddr::V6(_)))) => {
+                    Some((address, rule.pattern.ports))
+                }
+                (Hosts::Range(ipnet::IpNet::V6(_)) | Hosts::Any, _) => {
+                    Some((any, rule.pattern.ports))
+                }
+                _ => None,
+            }
+        });
+        let public = (*self.mode == NetworkMode::Public).then_some((any, Ports::All));
+        let endpoints = ranges
+            .chain(public)
+            .filter(|(address, _)| !address.is_loopback())
+            .flat_map(|(address, ports)| {
+                let ports = if let Ports::One(port) = ports { vec![port] } else { vec![80, 443] };
+                ports.into_iter().map(move |port| SocketAddr::new(address, port))
+            });
+        // Sorted, so that a listener on any address comes before those that it makes needless.
+        endpoints.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Puts the members in the place of `@group` in every list, the admin's too.
+    pub fn expand(&mut self, group: &str, public: &[HostPattern], private_too: &[HostPattern]) {
         let caps = self.cap.iter_mut().chain(&mut self.private_cap).map(|cap| &mut cap.rules);
         let group = Hosts::Group(group.into());
         for rules in caps.chain([&mut self.allow, &mut self.deny]) {
             let named: Vec<_> = rules.extract_if(.., |rule| rule.pattern.hosts == group).collect();
             for rule in named {
-                rules.extend(members.iter().map(|member| Rule {
+                let members = public.iter().map(|member| (member, false));
+                let members = members.chain(private_too.iter().map(|member| (member, true)));
+                rules.extend(members.map(|(member, private_too)| Rule {
                     pattern: member.clone().or_ports(rule.pattern.ports),
                     reason: rule.reason.clone(),
                     private: rule.private || private_too,
@@ -127,7 +185,6 @@ impl HostRules {
     }
 
     /// Whether a name may be looked up at all: some port of it is allowed.
-    #[cfg_attr(not(test), expect(dead_code, reason = "there is no resolver yet"))]
     pub fn lookup(&self, host: &Host) -> Verdict {
         self.named(host, None)
     }
@@ -146,10 +203,8 @@ impl HostRules {
             Scope::LinkLocal => {
                 (Scope::LinkLocal, "a link-local address, which no rule names exactly")
             }
-            Scope::Private => (Scope::Private, "a private address, which no rule names"),
-            Scope::Public if is_own => {
-                (Scope::Private, "this machine's address, which no rule names")
-            }
+            Scope::Private => (Scope::Private, PRIVATE),
+            Scope::Public if is_own => (Scope::Private, OWN),
             Scope::Public => return Ok(allowed),
         };
         let names_it = |rule: &&Rule| match &rule.pattern.hosts {
@@ -181,7 +236,7 @@ impl HostRules {
             (NetworkMode::None, _) => return Err(by_mode()),
             (_, Some(rule)) => rule.reason.clone(),
             (NetworkMode::Public, None) => by_mode(),
-            (_, None) => return Err(Reason::new("not in network.allow", &self.mode.source)),
+            (_, None) => return Err(Reason::new(NOT_ALLOWED, &self.mode.source)),
         };
         let mut admins = self.cap.iter().chain(&self.private_cap).flat_map(|cap| &cap.rules);
         match &self.cap {

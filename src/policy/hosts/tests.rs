@@ -121,7 +121,7 @@ fn the_admins_lists_cap_every_rule_and_those_added_later() {
     let mut rules = HostRules::new(&policy);
     rules.allow(patterns("late.test").remove(0), Reason::built_in("added"), true);
     assert_eq!(Vec::from_iter(rules.groups()), ["packages"]);
-    rules.expand("packages", &patterns("mirror.test"), false);
+    rules.expand("packages", &patterns("mirror.test"), &[]);
     check(&rules, 443, "a.test mirror.test", "b.test late.test 10.0.0.1");
     check(&rules, 22, "", "a.test");
     assert!(rules.lookup(&host("late.test")).is_err());

@@ -1,0 +1,223 @@
+//! Transparent TCP: a listener wherever the box dials, opened as it knocks.
+//!
+//! The box's default route leads to loopback, where a packet for any address is delivered, but a
+//! SYN that finds no listener is dropped without a reset. A raw socket shows us that SYN. If the
+//! rules allow it, we listen on that very address and port and send the SYN again. So every port
+//! works, with no firewall, TUN device or TCP stack of our own.
+
+use super::filter::Filter;
+use super::inspect::Inspector;
+use super::relay::{self, Connection};
+use super::segment::Syn;
+use super::upstream::Purpose;
+use super::{Shared, Slot, SocketKind, dns, locked, proxy};
+use crate::plan::network::{GATEWAY, PROXY_PORT};
+use crate::policy::hosts::{Host, HostRules};
+use crate::sys::netlink::Routing;
+use socket2::{SockFilter, Socket};
+use std::collections::HashMap;
+use std::io;
+use std::net::{IpAddr, SocketAddr, SocketAddrV4};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::task::JoinHandle;
+
+const DNS_PORT: u16 = 53;
+const MAX_DOORS: usize = 256;
+/// While a door is open, a server in the box cannot listen on its port on all addresses.
+const IDLE: Duration = Duration::from_secs(5);
+pub const BACKLOG: i32 = 4096;
+
+/// The sockets through which a filtered box first makes itself heard.
+pub struct Entry {
+    knocks: Socket,
+    resolver: Socket,
+    /// IPv6 has no such route, so its listeners are opened beforehand, for the ports that rules name.
+    ipv6: Vec<Socket>,
+}
+
+impl Entry {
+    pub fn open(rules: &HostRules, shared: &Shared) -> io::Result<Self> {
+        let routing = Routing::from((shared.hooks.socket)(SocketKind::Routing)?);
+        routing.route_ipv4_to_loopback()?;
+        let knocks = shared.socket_inside(SocketKind::RawTcp4)?;
+        knocks.attach_filter(&only_syns())?;
+        knocks.set_header_included_v4(true)?;
+        let resolver = shared.socket_inside(SocketKind::Udp4)?;
+        resolver.set_ip_transparent_v4(true)?;
+        resolver.bind(&SocketAddrV4::new(GATEWAY, DNS_PORT).into())?;
+
+        let mut wanted = rules.ipv6_endpoints();
+        // On a kernel without IPv6, the proxy is the way to such an address.
+        wanted.truncate(if !wanted.is_empty() && routing.make_all_ipv6_local().is_ok() {
+            MAX_DOORS
+        } else {
+            0
+        });
+        let ipv6 = wanted.into_iter().filter_map(|at| listen(shared, at).ok()).collect();
+        Ok(Self { knocks, resolver, ipv6 })
+    }
+
+    pub fn sockets(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        [&self.knocks, &self.resolver].into_iter().chain(&self.ipv6).map(AsFd::as_fd)
+    }
+
+    pub fn spawn(self, filter: Arc<Filter>) -> io::Result<()> {
+        tokio::spawn(dns::serve_udp(filter.clone(), UdpSocket::from_std(self.resolver.into())?));
+        for listener in self.ipv6 {
+            tokio::spawn(keep_door(filter.clone(), TcpListener::from_std(listener.into())?));
+        }
+        let doors = Doors {
+            filter,
+            knocks: UdpSocket::from_std(self.knocks.into())?,
+            open: HashMap::new(),
+        };
+        tokio::spawn(doors.answer_knocks());
+        Ok(())
+    }
+}
+
+/// Lets through only a SYN for an address other than loopback, so the box's data is never copied.
+fn only_syns() -> [SockFilter; 7] {
+    use libc::{
+        BPF_ABS, BPF_B, BPF_IND, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_LDX, BPF_MSH, BPF_RET,
+    };
+    let instruction =
+        |code: u32, k, if_true, if_false| SockFilter::new(code as u16, if_true, if_false, k);
+    [
+        // The first byte of the destination.
+        instruction(BPF_LD | BPF_B | BPF_ABS, 16, 0, 0),
+        instruction(BPF_JMP | BPF_JEQ, 127, 4, 0),
+        // TCP's flags, past an IP header of any length.
+        instruction(BPF_LDX | BPF_B | BPF_MSH, 0, 0, 0),
+        instruction(BPF_LD | BPF_B | BPF_IND, 13, 0, 0),
+        instruction(BPF_JMP | BPF_JSET, 0x02, 0, 1),
+        instruction(BPF_RET, 128, 0, 0),
+        instruction(BPF_RET, 0, 0, 0),
+    ]
+}
+
+/// Listens inside the box, on an address that is not the box's.
+fn listen(shared: &Shared, at: SocketAddr) -> io::Result<Socket> {
+    let socket =
+        shared.socket_inside(if at.is_ipv4() { SocketKind::Tcp4 } else { SocketKind::Tcp6 })?;
+    match at {
+        SocketAddr::V4(_) => socket.set_ip_transparent_v4(true)?,
+        SocketAddr::V6(_) => {
+            socket.set_only_v6(true).and_then(|()| socket.set_ip_transparent_v6(true))?
+        }
+    }
+    socket.set_reuse_address(true)?;
+    socket.bind(&at.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket)
+}
+
+struct Doors {
+    filter: Arc<Filter>,
+    /// The raw socket. To tokio, one that carries datagrams is as good as another.
+    knocks: UdpSocket,
+    open: HashMap<SocketAddrV4, Door>,
+}
+
+struct Door {
+    keeper: JoinHandle<()>,
+    last_knock: Instant,
+}
+
+impl Drop for Door {
+    fn drop(&mut self) {
+        self.keeper.abort();
+    }
+}
+
+impl Doors {
+    async fn answer_knocks(mut self) {
+        let mut packet = [0; 128];
+        loop {
+            let knock = self.knocks.recv(&mut packet);
+            // With no door to close, there is no reason to wake up.
+            let knock = match self.open.keys().any(|at| at.port() >= 1024) {
+                true => tokio::time::timeout(IDLE, knock).await.ok(),
+                false => Some(knock.await),
+            };
+            if let Some(syn) =
+                knock.and_then(Result::ok).and_then(|length| Syn::parse(&packet[..length]))
+            {
+                self.answer(&syn).await;
+            }
+            self.open.retain(|at, door| at.port() < 1024 || door.last_knock.elapsed() < IDLE);
+        }
+    }
+
+    async fn answer(&mut self, syn: &Syn<'_>) {
+        if let Some(door) = self.open.get_mut(&syn.to) {
+            door.last_knock = Instant::now();
+            return;
+        }
+        let (packet, to) = match self.is_allowed(syn.to).await.then(|| self.open_door(syn.to)) {
+            Some(Ok(())) => syn.again(),
+            // A server in the box listens on that port on all addresses, and has answered.
+            Some(Err(error)) if error.kind() == io::ErrorKind::AddrInUse => return,
+            _ => syn.refusal(),
+        };
+        let _ = self.knocks.send_to(&packet, to).await;
+    }
+
+    async fn is_allowed(&self, at: SocketAddrV4) -> bool {
+        match *at.ip() {
+            GATEWAY => matches!(at.port(), DNS_PORT | PROXY_PORT),
+            address => self
+                .filter
+                .admit(&host_at(&self.filter, address.into()), Some(at.port()))
+                .await
+                .is_ok(),
+        }
+    }
+
+    fn open_door(&mut self, at: SocketAddrV4) -> io::Result<()> {
+        if self.open.len() == MAX_DOORS {
+            let oldest =
+                self.open.iter().min_by_key(|(_, door)| door.last_knock).map(|(at, _)| *at);
+            self.open.retain(|at, _| Some(*at) != oldest);
+        }
+        let listener = TcpListener::from_std(listen(&self.filter.shared, at.into())?.into())?;
+        let keeper = tokio::spawn(keep_door(self.filter.clone(), listener));
+        self.open.insert(at, Door { keeper, last_knock: Instant::now() });
+        Ok(())
+    }
+}
+
+fn host_at(filter: &Filter, address: IpAddr) -> Host {
+    let IpAddr::V4(v4) = address else { return Host::Address(address) };
+    locked(&filter.names).name_at(v4).map_or(Host::Address(address), |name| Host::Name(name.into()))
+}
+
+async fn keep_door(filter: Arc<Filter>, listener: TcpListener) {
+    loop {
+        let (inside, slot) = filter.shared.accept(&listener).await;
+        tokio::spawn(serve(filter.clone(), inside, slot));
+    }
+}
+
+async fn serve(filter: Arc<Filter>, inside: TcpStream, slot: Slot) {
+    let Ok(at) = inside.local_addr() else { return };
+    match (at.ip(), at.port()) {
+        (IpAddr::V4(GATEWAY), PROXY_PORT) => proxy::serve(filter, inside, slot).await,
+        (IpAddr::V4(GATEWAY), _) => dns::serve_tcp(filter, inside).await,
+        // The box's own loopback never leads out.
+        (address, _) if address.is_loopback() => relay::reset(&inside),
+        (address, port) => {
+            let host = host_at(&filter, address);
+            let Ok(outside) = filter.dial(&host, port, Purpose::Stream).await else {
+                return relay::reset(&inside);
+            };
+            let connection = Connection::new(filter, host, port);
+            connection
+                .relay(&inside, &outside.stream, slot, Inspector::default(), Vec::new())
+                .await;
+        }
+    }
+}

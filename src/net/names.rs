@@ -1,0 +1,51 @@
+//! Gives each allowed name an address of its own, so that the address dialled gives the name back.
+
+use std::collections::HashMap;
+use std::net::Ipv4Addr;
+
+const FIRST: Ipv4Addr = Ipv4Addr::new(198, 18, 1, 0);
+/// Past this many, the oldest name gives up its address.
+const CAPACITY: usize = 16 * 1024;
+
+#[derive(Default)]
+pub struct Names {
+    by_number: Vec<String>,
+    numbers: HashMap<String, usize>,
+    next: usize,
+}
+
+impl Names {
+    pub fn address_for(&mut self, name: &str) -> Ipv4Addr {
+        let number = self.numbers.get(name).copied().unwrap_or_else(|| {
+            let number = self.next;
+            self.next = (number + 1) % CAPACITY;
+            match self.by_number.get_mut(number) {
+                Some(oldest) => _ = self.numbers.remove(&std::mem::replace(oldest, name.into())),
+                None => self.by_number.push(name.into()),
+            }
+            self.numbers.insert(name.into(), number);
+            number
+        });
+        Ipv4Addr::from_bits(FIRST.to_bits() + number as u32)
+    }
+
+    pub fn name_at(&self, address: Ipv4Addr) -> Option<&str> {
+        let number = address.to_bits().checked_sub(FIRST.to_bits())?;
+        self.by_number.get(number as usize).map(String::as_str)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_names_takes_bounded_room_and_never_mixes_two_up() {
+        let mut names = Names::default();
+        for name in (0..2 * CAPACITY + 5).map(|number| format!("n{number}.test")) {
+            let address = names.address_for(&name);
+            assert_eq!((names.address_for(&name), names.name_at(address)), (address, Some(&*name)));
+        }
+        assert_eq!((names.by_number.len(), names.numbers.len()), (CAPACITY, CAPACITY));
+    }
+}

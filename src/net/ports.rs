@@ -1,0 +1,208 @@
+//! Ports forwarded between the box's loopback and the host's, in both directions.
+
+use super::doors::BACKLOG;
+use super::{Event, Shared, SocketKind, relay};
+use crate::failure::Failure;
+use crate::plan::network::Network as Plan;
+use socket2::{Domain, Socket, Type};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, BufRead};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::JoinSet;
+
+const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+/// Nothing announces a new listener, so `auto` looks this often.
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+const MAX_AUTO: usize = 64;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Host,
+    Box,
+}
+
+/// Listeners on one side, and the port on the other that they lead to.
+struct Forward {
+    listeners: Vec<Socket>,
+    to: (Side, u16),
+}
+
+pub struct Ports {
+    forwards: Vec<Forward>,
+    follows: bool,
+}
+
+impl Ports {
+    pub fn open(plan: &Plan, shared: &Shared) -> Result<Self, Failure> {
+        let mut forwards = Vec::new();
+        for published in &plan.publish {
+            forwards.push(
+                Forward::open(shared, Side::Host, published.host, published.inside).map_err(
+                    |error| {
+                        Failure::new(format!(
+                            "cannot publish on the host's port {}: {error}",
+                            published.host
+                        ))
+                        .hint(format!(
+                            "choose another with --publish HOST_PORT:{}",
+                            published.inside
+                        ))
+                    },
+                )?,
+            );
+        }
+        for &port in &plan.reach {
+            if plan
+                .publish
+                .iter()
+                .any(|published| published.host == port || published.inside == port)
+            {
+                return Err(Failure::new(format!("port {port} is both published and reached"))
+                    .hint("it can lead one way only"));
+            }
+            let forward = Forward::open(shared, Side::Box, port, port);
+            forwards.push(forward.map_err(|error| {
+                Failure::new(format!("cannot give the box port {port}: {error}"))
+            })?);
+        }
+        Ok(Self { forwards, follows: plan.publish_all })
+    }
+
+    pub fn follows_listeners(&self) -> bool {
+        self.follows
+    }
+
+    pub fn sockets(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.forwards.iter().flat_map(|forward| &forward.listeners).map(AsFd::as_fd)
+    }
+
+    pub fn spawn(self, shared: &Arc<Shared>) -> io::Result<()> {
+        if self.follows {
+            tokio::spawn(follow(
+                shared.clone(),
+                self.forwards.iter().map(|forward| forward.to.1).collect(),
+            ));
+        }
+        self.forwards
+            .into_iter()
+            .try_for_each(|forward| forward.spawn(shared).map(|mut tasks| tasks.detach_all()))
+    }
+}
+
+impl Side {
+    fn socket(self, shared: &Shared, address: IpAddr) -> io::Result<Socket> {
+        match (self, address) {
+            (Self::Box, IpAddr::V4(_)) => shared.socket_inside(SocketKind::Tcp4),
+            (Self::Box, IpAddr::V6(_)) => shared.socket_inside(SocketKind::Tcp6),
+            (Self::Host, _) => {
+                let socket =
+                    Socket::new(Domain::for_address((address, 0).into()), Type::STREAM, None)?;
+                socket.set_nonblocking(true).map(|()| socket)
+            }
+        }
+    }
+
+    /// A server may listen on either loopback address alone.
+    async fn connect(self, shared: &Shared, port: u16) -> Option<TcpStream> {
+        for address in LOOPBACKS {
+            let socket = TcpSocket::from_std_stream(self.socket(shared, address).ok()?.into());
+            if let Ok(stream) = socket.connect((address, port).into()).await {
+                return Some(stream);
+            }
+        }
+        None
+    }
+}
+
+impl Forward {
+    fn open(shared: &Shared, side: Side, port: u16, to: u16) -> io::Result<Self> {
+        let mut listeners = Vec::new();
+        for address in LOOPBACKS {
+            let listener = side.socket(shared, address).and_then(|socket| {
+                socket.set_reuse_address(true)?;
+                socket.bind(&SocketAddr::new(address, port).into())?;
+                socket.listen(BACKLOG).map(|()| socket)
+            });
+            match listener {
+                // This machine has no IPv6.
+                Err(error) if address.is_ipv6() && error.kind() != io::ErrorKind::AddrInUse => {}
+                listener => listeners.push(listener?),
+            }
+        }
+        Ok(Self { listeners, to: (if side == Side::Host { Side::Box } else { Side::Host }, to) })
+    }
+
+    /// Dropping the tasks closes the listeners. Their connections go on.
+    fn spawn(self, shared: &Arc<Shared>) -> io::Result<JoinSet<()>> {
+        let mut tasks = JoinSet::new();
+        for listener in self.listeners {
+            tasks.spawn(serve(shared.clone(), TcpListener::from_std(listener.into())?, self.to));
+        }
+        Ok(tasks)
+    }
+}
+
+async fn serve(shared: Arc<Shared>, listener: TcpListener, (side, port): (Side, u16)) {
+    loop {
+        let (client, slot) = shared.accept(&listener).await;
+        let shared = shared.clone();
+        tokio::spawn(async move {
+            match (side.connect(&shared, port).await, side) {
+                (Some(server), Side::Box) => relay::plain(&shared, &server, &client, slot).await,
+                (Some(server), Side::Host) => relay::plain(&shared, &client, &server, slot).await,
+                (None, _) => relay::reset(&client),
+            }
+        });
+    }
+}
+
+/// Publishes each port that the box listens on, for as long as it does.
+async fn follow(shared: Arc<Shared>, taken: BTreeSet<u16>) {
+    let mut published = BTreeMap::new();
+    loop {
+        // A box cannot listen below 1024, so those are ours.
+        let ports: BTreeSet<_> = listening(&shared)
+            .filter(|port| *port >= 1024 && !taken.contains(port))
+            .take(MAX_AUTO)
+            .collect();
+        published.retain(|port, _| ports.contains(port));
+        for port in ports {
+            published.entry(port).or_insert_with(|| {
+                let tasks = Forward::open(&shared, Side::Host, port, port)
+                    .and_then(|forward| forward.spawn(&shared));
+                shared.report(match &tasks {
+                    Ok(_) => Event::Published { port },
+                    Err(error) => Event::NotPublished { port, cause: error.to_string() },
+                });
+                tasks
+            });
+        }
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+}
+
+/// The ports on which something in the box listens, on loopback or on all addresses.
+fn listening(shared: &Shared) -> impl Iterator<Item = u16> {
+    const LISTEN: &str = "0A";
+    let tables = ["tcp", "tcp6"]
+        .into_iter()
+        .filter_map(|name| std::fs::File::open(shared.hooks.tables.join(name)).ok());
+    // Each table has its listeners first.
+    let rows = tables.flat_map(|table| {
+        let rows = io::BufReader::new(table).lines().skip(1).map_while(Result::ok);
+        rows.take_while(|row| row.split_whitespace().nth(3) == Some(LISTEN))
+    });
+    rows.filter_map(|row| {
+        let (address, port) = row.split_whitespace().nth(1)?.split_once(':')?;
+        // Words in the machine's byte order: all zeros, 127.0.0.1 (also mapped), or ::1.
+        let is_local = matches!(
+            address.trim_start_matches('0'),
+            "" | "100007F" | "FFFF00000100007F" | "1000000"
+        );
+        u16::from_str_radix(port, 16).ok().filter(|_| is_local)
+    })
+}

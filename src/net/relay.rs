@@ -1,0 +1,257 @@
+//! Moves bytes between two sockets. They go through a pipe in the kernel and are never copied here.
+
+use super::filter::{Denied, Filter};
+use super::inspect::{Action, Inspector};
+use super::{Event, Shared, Slot, locked, proxy};
+use crate::policy::hosts::Host;
+use crate::policy::view::Reason;
+use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
+use socket2::{SockRef, TcpKeepalive};
+use std::io;
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use tokio::io::Interest;
+use tokio::net::TcpStream;
+
+const PIPE_SIZE: usize = 1 << 20;
+/// The user's other programs share the kernel's allowance for large pipes.
+const LARGE_PIPES: u64 = 8;
+/// Keeps routers from forgetting a stream that is idle for hours.
+const KEEPALIVE: Duration = Duration::from_secs(60);
+
+/// A stream borrows a pipe only while it has bytes to move.
+#[derive(Default)]
+pub struct Pipes {
+    spare: Mutex<Vec<Pipe>>,
+    large: Arc<()>,
+}
+
+struct Pipe {
+    reader: OwnedFd,
+    writer: OwnedFd,
+    large: Option<Arc<()>>,
+}
+
+impl Pipes {
+    fn take(&self) -> io::Result<Pipe> {
+        if let Some(pipe) = locked(&self.spare).pop() {
+            return Ok(pipe);
+        }
+        let (reader, writer) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
+        let is_large = Arc::strong_count(&self.large) as u64 <= LARGE_PIPES
+            && fcntl_setpipe_size(&writer, PIPE_SIZE).is_ok();
+        Ok(Pipe { reader, writer, large: is_large.then(|| self.large.clone()) })
+    }
+
+    fn give_back(&self, empty: Pipe) {
+        let mut spare = locked(&self.spare);
+        if empty.large.is_some() || spare.is_empty() {
+            spare.push(empty);
+        }
+    }
+
+    /// Moves `limit` bytes, or fewer if `from` ends.
+    async fn pump(
+        &self,
+        from: &TcpStream,
+        to: &TcpStream,
+        mut limit: u64,
+        count: &AtomicU64,
+    ) -> io::Result<()> {
+        let flags = SpliceFlags::NONBLOCK | SpliceFlags::MOVE;
+        while limit > 0 {
+            tokio::task::coop::consume_budget().await;
+            from.readable().await?;
+            let pipe = self.take()?;
+            let most = limit.min(PIPE_SIZE as u64) as usize;
+            let mut held = match from.try_io(Interest::READABLE, || {
+                Ok(splice(from, None, &pipe.writer, None, most, flags)?)
+            }) {
+                Ok(0) => {
+                    limit = 0;
+                    0
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
+                moved => moved?,
+            };
+            limit -= held as u64;
+            count.fetch_add(held as u64, Relaxed);
+            while held > 0 {
+                held -= to
+                    .async_io(Interest::WRITABLE, || {
+                        Ok(splice(&pipe.reader, None, to, None, held, flags)?)
+                    })
+                    .await?;
+            }
+            self.give_back(pipe);
+        }
+        Ok(())
+    }
+
+    /// Moves everything, and then passes the end on while the other direction stays open.
+    async fn drain(&self, from: &TcpStream, to: &TcpStream, count: &AtomicU64) -> io::Result<()> {
+        self.pump(from, to, u64::MAX, count).await?;
+        let _ = SockRef::from(to).shutdown(Shutdown::Write);
+        Ok(())
+    }
+}
+
+/// Joins a connection to a forwarded port.
+pub async fn plain(shared: &Shared, inside: &TcpStream, outside: &TcpStream, slot: Slot) {
+    let uncounted = AtomicU64::new(0);
+    let send = async { shared.pipes.drain(inside, outside, &uncounted).await.or(Ok(())) };
+    join(inside, outside, slot, send, shared.pipes.drain(outside, inside, &uncounted)).await;
+}
+
+/// A connection to an allowed host. Dropping it reports how much it carried.
+pub struct Connection {
+    filter: Arc<Filter>,
+    host: Host,
+    port: u16,
+    sent: AtomicU64,
+    received: AtomicU64,
+}
+
+impl Connection {
+    pub fn new(filter: Arc<Filter>, host: Host, port: u16) -> Self {
+        Self { filter, host, port, sent: 0.into(), received: 0.into() }
+    }
+
+    /// `early` is what has been read from the box already.
+    pub async fn relay(
+        self,
+        inside: &TcpStream,
+        outside: &TcpStream,
+        slot: Slot,
+        inspector: Inspector,
+        early: Vec<u8>,
+    ) {
+        let send = async {
+            // A server that has stopped reading may still have something to say.
+            self.send(inside, outside, inspector, early).await.unwrap_or(Ok(()))
+        };
+        join(
+            inside,
+            outside,
+            slot,
+            send,
+            self.filter.shared.pipes.drain(outside, inside, &self.received),
+        )
+        .await;
+    }
+
+    /// The inner error is a refusal.
+    async fn send(
+        &self,
+        inside: &TcpStream,
+        outside: &TcpStream,
+        mut inspector: Inspector,
+        mut held: Vec<u8>,
+    ) -> io::Result<io::Result<()>> {
+        let refused = || Ok(Err(io::ErrorKind::PermissionDenied.into()));
+        loop {
+            let length = match inspector.next(&held) {
+                Action::Pass(length, hosts) => match self.admit_all(&hosts).await {
+                    Ok(()) => length as u64,
+                    Err(denied) if inspector.requests == 1 && self.received.load(Relaxed) == 0 => {
+                        proxy::deny(inside, &denied, self.port).await;
+                        return refused();
+                    }
+                    Err(_) => return refused(),
+                },
+                Action::Stream(length) => length,
+                Action::NeedMore if read_more(inside, &mut held).await? => continue,
+                Action::NeedMore => {
+                    return SockRef::from(outside).shutdown(Shutdown::Write).map(Ok);
+                }
+                Action::End => return Ok(Ok(())),
+                Action::Malformed => {
+                    let reason = Reason::built_in(
+                        "malformed TLS or HTTP, in which the name cannot be checked",
+                    );
+                    self.filter.refuse(&self.host, Some(self.port), reason);
+                    return refused();
+                }
+            };
+            let at_hand = length.min(held.len() as u64);
+            write_all(outside, &held[..at_hand as usize]).await?;
+            held = held.split_off(at_hand as usize);
+            self.sent.fetch_add(at_hand, Relaxed);
+
+            let before = self.sent.load(Relaxed);
+            self.filter.shared.pipes.pump(inside, outside, length - at_hand, &self.sent).await?;
+            if self.sent.load(Relaxed) - before < length - at_hand {
+                return SockRef::from(outside).shutdown(Shutdown::Write).map(Ok);
+            }
+        }
+    }
+
+    async fn admit_all(&self, hosts: &[Host]) -> Result<(), Denied> {
+        for host in hosts.iter().filter(|host| **host != self.host) {
+            self.filter.admit(host, Some(self.port)).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        let (sent, received) = (self.sent.load(Relaxed), self.received.load(Relaxed));
+        self.filter.shared.report(Event::Closed {
+            host: self.host.clone(),
+            port: self.port,
+            sent,
+            received,
+        });
+    }
+}
+
+/// Runs both directions to their ends. If either fails, both peers see a reset and not an end.
+async fn join(
+    inside: &TcpStream,
+    outside: &TcpStream,
+    mut slot: Slot,
+    send: impl Future<Output = io::Result<()>>,
+    receive: impl Future<Output = io::Result<()>>,
+) {
+    for stream in [inside, outside] {
+        let _ = stream.set_nodelay(true);
+        let _ = SockRef::from(stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE));
+    }
+    let send = async { send.await.map(|()| slot.sending = None) };
+    let ended_well = tokio::select! {
+        biased;
+        outcome = async { tokio::try_join!(send, receive) } => outcome.is_ok(),
+        _ = inside.ready(Interest::ERROR) => false,
+    };
+    if !ended_well {
+        [inside, outside].into_iter().for_each(reset);
+    }
+}
+
+/// Makes the close of this stream a reset.
+pub fn reset(stream: &TcpStream) {
+    let _ = SockRef::from(stream).set_linger(Some(Duration::ZERO));
+}
+
+/// False at the end of the stream.
+pub async fn read_more(from: &TcpStream, bytes: &mut Vec<u8>) -> io::Result<bool> {
+    let read = || {
+        let mut piece = [0; 16 * 1024];
+        let length = rustix::io::read(from, &mut piece)?;
+        bytes.extend(&piece[..length]);
+        Ok(length > 0)
+    };
+    from.async_io(Interest::READABLE, read).await
+}
+
+pub async fn write_all(to: &TcpStream, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        bytes =
+            &bytes[to.async_io(Interest::WRITABLE, || Ok(rustix::io::write(to, bytes)?)).await?..];
+    }
+    Ok(())
+}

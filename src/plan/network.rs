@@ -1,0 +1,74 @@
+//! What a box can reach, and what it is told about the way there.
+
+use super::draft::Draft;
+use crate::failure::Message;
+use crate::policy::hosts::HostRules;
+use crate::policy::quantity::Published;
+use crate::policy::value::NetworkMode;
+use std::net::Ipv4Addr;
+
+/// Where a filtered box finds its resolver and its proxy. The range is reserved for benchmarks,
+/// so nothing real is there.
+pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 2);
+/// Below 1024, where no server in the box can be in its way.
+pub const PROXY_PORT: u16 = 888;
+const NOT_PROXIED: &str = "localhost,.localhost,127.0.0.1,127.0.0.0/8,::1,[::1],0.0.0.0,boxrun";
+
+#[derive(Debug, Default)]
+pub struct Network {
+    /// `None` unless the mode is one that filters.
+    pub filter: Option<HostRules>,
+    pub publish: Vec<Forward>,
+    pub publish_all: bool,
+    pub reach: Vec<u16>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Forward {
+    pub host: u16,
+    pub inside: u16,
+}
+
+pub fn is_filtered(mode: NetworkMode) -> bool {
+    matches!(mode, NetworkMode::Allowlist | NetworkMode::Public)
+}
+
+pub(super) fn build(draft: &mut Draft) -> Network {
+    let policy = draft.policy;
+    let filter = is_filtered(*policy.network).then(|| HostRules::new(policy));
+    let mut network = Network { filter, ..Network::default() };
+    for published in &policy.publish {
+        match published.value {
+            Published::Auto => network.publish_all = true,
+            Published::Port { host, inside } => {
+                network.publish.retain(|earlier| earlier.host != host.0);
+                network.publish.push(Forward { host: host.0, inside: inside.0 });
+            }
+        }
+    }
+    network.reach = policy.reach_ports.iter().map(|port| port.0).collect();
+    network.reach.sort_unstable();
+    network.reach.dedup();
+    if *policy.network != NetworkMode::Host {
+        return network;
+    }
+    if network.publish.iter().any(|forward| forward.host != forward.inside) {
+        draft.notes.push(Message::new(
+            "on the host's network the box's ports are the host's, so none is renumbered",
+        ));
+    }
+    Network::default()
+}
+
+/// For clients that use a proxy if they are told of one. The others get out without.
+pub(super) fn variables(mode: NetworkMode) -> Vec<(&'static str, String)> {
+    if !is_filtered(mode) {
+        return Vec::new();
+    }
+    let proxies = ["HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"];
+    let proxies = proxies.map(|name| (name, format!("http://{GATEWAY}:{PROXY_PORT}")));
+    proxies
+        .into_iter()
+        .chain(["NO_PROXY", "no_proxy"].map(|name| (name, NOT_PROXIED.into())))
+        .collect()
+}
