@@ -108,7 +108,7 @@ impl Repository {
             |path: PathBuf| path.canonicalize().ok().filter(|real| seen.insert(real.clone()));
         let mut pending = Vec::from_iter(first_visit(self.git_dir.join("modules")));
         while let Some(folder) = pending.pop() {
-            for inner in folders_in(&folder).into_iter().filter_map(&mut first_visit) {
+            for inner in folders_in(&folder)?.into_iter().filter_map(&mut first_visit) {
                 let is_module =
                     inner.join("HEAD").symlink_metadata().is_ok_and(|head| !head.is_dir());
                 if is_module { found.git_dirs.push(inner) } else { pending.push(inner) }
@@ -121,7 +121,7 @@ impl Repository {
             }
         }
         if let Ok(worktrees) = self.git_dir.join("worktrees").canonicalize() {
-            let git_dirs = folders_in(&worktrees).into_iter();
+            let git_dirs = folders_in(&worktrees)?.into_iter();
             found.git_dirs.extend(git_dirs.filter_map(|git_dir| git_dir.canonicalize().ok()));
             found.between.push(worktrees);
         }
@@ -139,9 +139,12 @@ impl Repository {
     }
 }
 
-fn folders_in(folder: &Path) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect()
+/// Git needs no listing to enter a folder, so one that cannot be listed does not count as empty.
+fn folders_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let entries = if_present(folder.read_dir())
+        .map_err(|error| io::Error::other(format!("cannot list {}: {error}", folder.display())))?;
+    let paths = entries.into_iter().flatten().flatten().map(|entry| entry.path());
+    Ok(paths.filter(|path| path.is_dir()).collect())
 }
 
 /// The path in a file that holds one, from that file's folder.

@@ -144,6 +144,12 @@ impl Settings {
         Some(path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| self.home.join(rest)))
     }
 
+    /// Every `core.hooksPath`, whether or not it applies now.
+    pub fn hooks_paths(&self, work_tree: &Path) -> Vec<PathBuf> {
+        let named = self.all.iter().filter(|setting| setting.variable.is("core.hookspath"));
+        named.filter_map(|setting| self.path(&setting.variable, work_tree)).collect()
+    }
+
     /// The user's own value for `section.name`. A repository's is not theirs, and is left out.
     pub fn of_user(&self, key: &str) -> Option<&Variable> {
         let mut own =

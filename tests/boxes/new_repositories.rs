@@ -233,3 +233,31 @@ fn index_that_cannot_be_checked_is_set_aside() {
     world.boxed("", "printf DIRC >.git/index").succeeds().says("boxrun trust .git/index");
     world.boxed("", "git reset -q; git status -s").prints(" M file");
 }
+
+#[test]
+fn relative_hooks_path_is_disarmed_in_a_worktree_in_the_index() {
+    for hooks in ["mkdir -p tree/tools/hooks", "mkdir -p store/hooks; ln -s ../store tree/tools"] {
+        let script = format!(
+            "git worktree add -q tree; git add tree; {hooks}; cd tree; touch file
+             printf '#!/bin/sh\\ntouch {MARKER}\\n' >/tmp/hook; chmod +x /tmp/hook
+             cp /tmp/hook tools/hooks/post-index-change || true"
+        );
+        for boxed in [false, true] {
+            let world = World::with_repository();
+            world.host("git config core.hooksPath tools/hooks").succeeds();
+            if boxed { world.boxed("", &script) } else { world.host(&script) }.succeeds();
+            world.host("git status").succeeds();
+            assert_eq!(world.exists(MARKER), !boxed, "{hooks}");
+        }
+    }
+}
+
+#[test]
+fn git_folders_that_cannot_be_listed_are_never_passed_over() {
+    let world = World::with_repository();
+    world.host("git worktree add -q ../tree").succeeds();
+    world.boxed("", "chmod 311 .git/worktrees").exits(125).says(".git/worktrees");
+    world.boxed("", "true").exits(125).explains(".git/worktrees");
+    world.host("chmod 755 .git/worktrees").succeeds();
+    world.boxed("", "true").succeeds();
+}

@@ -184,3 +184,8 @@ fn gdb_stops_at_a_breakpoint() {
                   grep -c -e '= 43' -e '^Stack level 0'";
     world.boxed("", script).prints("2");
 }
+
+#[test]
+fn write_leases_are_refused() {
+    assert_filtered(&[(libc::SYS_fcntl, &[-1, libc::F_SETLEASE.into(), libc::F_WRLCK.into()])]);
+}

@@ -103,6 +103,8 @@ fn refusals(nested: bool, as_root: bool) -> Result<BpfProgram, BackendError> {
     for request in [TIOCSTI, TIOCLINUX, TIOCSETD] {
         refuse(SYS_ioctl, all_of(vec![arg(1, Eq, request as u32 as u64)]))?;
     }
+    // A write lease, which a read-only mount allows, keeps boxrun from reading a file's rules.
+    refuse(SYS_fcntl, all_of(vec![arg(1, Eq, F_SETLEASE as u64), arg(2, Eq, F_WRLCK as u64)]))?;
     for call in [SYS_socket, SYS_socketpair] {
         refuse(call, all_of(none_of(0, SOCKET_FAMILIES)))?;
     }

@@ -91,7 +91,7 @@ impl Repositories {
             })?;
             self.protect_git_dirs(draft, scanner, &repository).map_err(|error| {
                 Failure::new(format!("cannot protect git's files: {error}"))
-                    .hint("remove what git did not put there")
+                    .hint("check its permissions, and remove what git did not put there")
             })?;
             if repository.git_dir != work_tree.join(".git") {
                 self.protect(draft, scanner, &work_tree.join(".git"), false);
@@ -110,10 +110,7 @@ impl Repositories {
         checked_out: &Repository,
     ) -> io::Result<()> {
         let settings = Settings::read(&draft.places.home, Some(checked_out));
-        let hooks = settings.all.iter().filter(|setting| setting.variable.is("core.hookspath"));
-        for folder in
-            hooks.filter_map(|setting| settings.path(&setting.variable, &checked_out.work_tree))
-        {
+        for folder in settings.hooks_paths(&checked_out.work_tree) {
             self.protect(draft, scanner, &folder, true);
         }
         for file in &settings.files {

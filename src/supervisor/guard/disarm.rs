@@ -1,6 +1,7 @@
 //! Takes out of a new git folder all that could make the host's git run a program.
 
 use super::Guard;
+use crate::git::settings::Settings;
 use crate::git::{self, Repository};
 use crate::plan::restrict::Status;
 use crate::policy::restrictions::Effect;
@@ -27,7 +28,7 @@ impl Guard<'_> {
         self.disarm_commondir(&folder, git_dir)
             .and(self.disarm_config(&folder, &git_dir.join("config")))
             .and(self.disarm_config(&folder, &git_dir.join("config.worktree")))
-            .and(self.disarm_hooks(&folder, &hooks))
+            .and(self.disarm_hooks(&hooks))
             .and(watched)
     }
 
@@ -46,13 +47,39 @@ impl Guard<'_> {
         if is_safe { Ok(()) } else { self.set_aside(&path) }
     }
 
-    fn disarm_hooks(&mut self, folder: &Dir, hooks: &Path) -> io::Result<()> {
-        match folder.kind("hooks".as_ref()) {
+    /// A relative `core.hooksPath` of the user's names another folder in each new work tree.
+    pub(super) fn disarm_hooks_path(&mut self, new: &Repository) -> io::Result<()> {
+        let shared = Repository::with(&new.work_tree, new.common_dir.clone());
+        let shared = Some(&shared).filter(|shared| self.is_known(&shared.git_dir));
+        let settings = Settings::read(&self.places.home, shared);
+        for hooks in settings.hooks_paths("".as_ref()) {
+            let is_inside = hooks.is_relative() && hooks.iter().all(|name| name != "..");
+            let hooks = new.work_tree.join(hooks);
+            if !is_inside
+                || hooks == new.work_tree
+                || !self.plan.scanner.granted.is_writable(&hooks)
+            {
+                continue;
+            }
+            self.expect_entries(&hooks)?;
+            match hooks.ancestors().filter(|folder| folder.is_symlink()).last() {
+                Some(link) => self.set_aside(link)?,
+                None => self.disarm_hooks(&hooks)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn disarm_hooks(&mut self, hooks: &Path) -> io::Result<()> {
+        let Some((folder, name)) = dir::if_present(Dir::reclaim_holding(hooks))? else {
+            return Ok(());
+        };
+        match folder.kind(name) {
             None => return Ok(()),
             Some(FileType::Directory) => {}
             Some(_) => return self.set_aside(hooks),
         }
-        let entries = folder.reopen_for_owner("hooks".as_ref()).and_then(|hooks| hooks.entries());
+        let entries = folder.reopen_for_owner(name).and_then(|hooks| hooks.entries());
         let mut outcome = Ok(());
         for (hook, _) in dir::if_present(entries)?.unwrap_or_default() {
             if !hook.as_encoded_bytes().ends_with(b".sample") {

@@ -82,6 +82,11 @@ impl Guard<'_> {
         Ok(any_new)
     }
 
+    /// Like `expect`, for whatever appears in `folder`.
+    pub(super) fn expect_entries(&mut self, folder: &Path) -> io::Result<bool> {
+        self.expect(&folder.join("HEAD"))
+    }
+
     pub(super) fn concerns_repositories(&self, path: &Path) -> bool {
         let New { git_dirs, expected, .. } = &self.new_repositories;
         let Some((folder, name)) = path.parent().zip(path.file_name()) else { return true };
@@ -142,7 +147,11 @@ impl Guard<'_> {
         let watched = self.expect(&work_tree.join(".git")).map(|new| pass.must_repeat |= new);
         let Ok(work_tree) = work_tree.canonicalize() else { return watched };
         let Some(repository) = self.repository_at(&work_tree)? else { return watched };
-        let disarmed = self.disarm(&repository.git_dir, &work_tree);
+        let mut disarmed =
+            self.disarm(&repository.git_dir, &work_tree).map(|new| pass.must_repeat |= new);
+        if !self.is_known(&repository.git_dir) {
+            disarmed = disarmed.and(self.disarm_hooks_path(&repository));
+        }
         let submodules = repository.submodules().unwrap_or_else(|_| {
             self.new_repositories.unreadable.insert(repository.git_dir.join("index"));
             Vec::new()
@@ -152,7 +161,7 @@ impl Guard<'_> {
             pass.must_repeat |= self.doubt_if_added(&repository, &inner);
             pass.pending.push(Visit::WorkTree(inner));
         }
-        disarmed.map(|new| pass.must_repeat |= new).and(watched)
+        disarmed.and(watched)
     }
 
     fn visit_git_dir(&mut self, git_dir: &Path, pass: &mut Pass) -> io::Result<()> {
@@ -160,7 +169,7 @@ impl Guard<'_> {
         let dependents = Repository::with(git_dir, git_dir.into()).dependents()?;
         pass.pending.extend(dependents.git_dirs.into_iter().map(Visit::GitDir));
         for folder in dependents.between {
-            pass.must_repeat |= self.expect(&folder.join("HEAD"))?;
+            pass.must_repeat |= self.expect_entries(&folder)?;
         }
         disarmed
     }
