@@ -56,13 +56,23 @@ class Host:
         self.project = self.home / "project"
         self.boxrun = str(root / "boxrun")
 
-    def run(self, *argv):
-        """Runs a command in the project, and returns its output."""
-        if os.geteuid() == 0:
-            ids = [f"--reuid={UNPRIVILEGED_ID}", f"--regid={UNPRIVILEGED_ID}"]
-            isolate = ["unshare", "--net", "setpriv", "--clear-groups", *ids]
+    def run(self, *argv, network=None):
+        """Runs a command in the project, and returns its output.
+
+        `network` is a script that lays out a network as its administrator, then runs "$@".
+        """
+        is_root = os.geteuid() == 0
+        ids = [f"--reuid={UNPRIVILEGED_ID}", f"--regid={UNPRIVILEGED_ID}"]
+        drop = ["setpriv", "--clear-groups", *ids]
+        if network:
+            isolate = ["unshare", "--net", "--mount-proc", "--pid", "--fork", "--kill-child"]
+            if not is_root:
+                isolate.append("--map-root-user")
+                drop = ["unshare", f"--map-user={os.geteuid()}", f"--map-group={os.getegid()}"]
+            script = f"PATH=$PATH:/usr/sbin:/sbin\n{network}"
+            isolate += ["sh", "-ec", script, "sh", *drop]
         else:
-            isolate = ["unshare", "--net", "--map-current-user"]
+            isolate = ["unshare", "--net", *(drop if is_root else ["--map-current-user"])]
         home = str(self.home)
         result = subprocess.run(
             [*isolate, *argv],

@@ -1,6 +1,7 @@
 //! The harness: a throwaway host ([`World`]) and ways to watch what runs on it.
 
 mod git;
+mod network;
 mod output;
 mod policy;
 mod process;
@@ -11,6 +12,7 @@ mod world;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+pub use network::{ALLOWED, FAR_FILES, Network};
 pub use output::Output;
 pub use policy::CONFIG;
 pub use process::Process;
