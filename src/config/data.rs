@@ -15,6 +15,7 @@ macro_rules! table {
 
 table!(SYSTEM: System = "system.toml");
 table!(PATHS: Paths = "paths.toml");
+table!(HOSTS: BTreeMap<String, Vec<String>> = "hosts.toml");
 table!(PROGRAMS: Programs = "programs.toml");
 
 /// What every box sees of the operating system.

@@ -61,6 +61,7 @@ pub fn load(places: &Places, profile: Option<&OsStr>, flags: Layer) -> Result<Lo
         left_out
             .extend(unboxed.take().map(|source| files::unboxed_left_out(source, Obstacle::Admin)));
     }
+    host_groups::check(&policy, places)?;
     let mut notes = files.cursor.warnings();
     notes.extend(notes::about(&left_out, lapsed, &policy, places));
     Ok(Loaded { profile: lineage.profile, policy, left_out, notes, unboxed })

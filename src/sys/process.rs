@@ -2,10 +2,12 @@
 
 use super::check;
 use nix::sched::CloneFlags;
-use nix::sys::signal::{SigHandler, Signal};
+use nix::sys::signal::{SigHandler, SigSet, Signal};
 use nix::unistd::Pid;
 use std::io;
 use std::os::fd::RawFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 /// Runs `child` in a copy of this process, inside new `namespaces`.
 ///
@@ -59,4 +61,16 @@ pub fn default_action(signal: Signal) -> io::Result<()> {
     // SAFETY: the default action runs none of our code in a signal context.
     unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) }?;
     Ok(())
+}
+
+/// Has `command` start with no terminal and no blocked signal, as the leader of a new session.
+/// It is killed if the thread that starts it ends first.
+pub fn detach(command: &mut Command) -> &mut Command {
+    let prepare = || {
+        rustix::process::setsid()?;
+        rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+        Ok(SigSet::empty().thread_set_mask()?)
+    };
+    // SAFETY: `prepare` makes three system calls. It allocates nothing and takes no lock.
+    unsafe { command.pre_exec(prepare) }
 }

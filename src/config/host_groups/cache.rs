@@ -1,0 +1,58 @@
+//! Remembers what the package managers said, until what they said it from changes.
+
+use super::managers::{self, ALL};
+use super::user::User;
+use crate::config::short_digest;
+use crate::sys::dir;
+use serde::{Deserialize, Serialize};
+use std::os::unix::fs::MetadataExt;
+use std::time::UNIX_EPOCH;
+
+const FILE: &str = "package-hosts.json";
+const FORMAT: u32 = 1;
+const DAY: u64 = 24 * 60 * 60;
+/// How long an answer is kept if a program failed to give its part.
+const RETRY: u64 = 60;
+
+#[derive(Serialize, Deserialize)]
+struct Answer {
+    format: u32,
+    /// A digest, since variables may hold credentials.
+    inputs: String,
+    /// In seconds since 1970.
+    valid: std::ops::Range<u64>,
+    hosts: Vec<String>,
+}
+
+pub fn hosts(user: &User) -> Vec<String> {
+    let path = user.places.shared_state().join(FILE);
+    let (inputs, now) = (inputs(user), UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
+    let kept = dir::read_file(&path, 1 << 20).ok();
+    let kept = kept.and_then(|bytes| serde_json::from_slice::<Answer>(&bytes).ok());
+    let holds =
+        |kept: &Answer| kept.format == FORMAT && kept.inputs == inputs && kept.valid.contains(&now);
+    if let Some(kept) = kept.filter(holds) {
+        return kept.hosts;
+    }
+    let hosts = managers::ask(user);
+    let valid = now..now + if user.was_let_down() { RETRY } else { DAY };
+    let answer = Answer { format: FORMAT, inputs, valid, hosts };
+    if let Ok(bytes) = serde_json::to_vec(&answer) {
+        // Without the file, the next run only asks again.
+        let _ = dir::save(&path, &bytes);
+    }
+    answer.hosts
+}
+
+fn inputs(user: &User) -> String {
+    let programs = ALL.iter().flat_map(|manager| manager.programs);
+    let programs = programs.filter_map(|name| user.program(name));
+    let files = ALL.iter().flat_map(|manager| (manager.files)(user));
+    let stamps = programs.chain(files).map(|path| {
+        let file = path.metadata().ok();
+        let stamp = file.map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
+        (user.is_own(&path), path, stamp)
+    });
+    let all = (env!("CARGO_PKG_VERSION"), &user.variables, Vec::from_iter(stamps));
+    short_digest(format!("{all:?}").as_bytes())
+}

@@ -1,0 +1,53 @@
+//! apt, dnf, zypper, apk and pacman, whose hosts are all in files.
+
+use super::super::text::{self, Url, urls, urls_under};
+use super::super::user::entries;
+use super::{HostPattern, Manager, User, hosts};
+use std::path::PathBuf;
+
+pub const MANAGER: Manager = Manager { programs: &[], files, questions: &[settings] };
+
+const FILES: &[&str] = &[
+    "/etc/apt/sources.list",
+    "/etc/apk/repositories",
+    "/etc/pacman.conf",
+    "/etc/pacman.d/mirrorlist",
+];
+
+/// Folders, each with the ending of the files that count in it.
+const FOLDERS: &[(&str, &str)] = &[
+    ("/etc/apt/sources.list.d", "list"),
+    ("/etc/apt/sources.list.d", "sources"),
+    ("/etc/apt/mirrors", "list"),
+    ("/etc/apk/repositories.d", "list"),
+    ("/etc/yum.repos.d", "repo"),
+    ("/etc/zypp/repos.d", "repo"),
+];
+
+fn files(_: &User) -> Vec<PathBuf> {
+    let listed = FOLDERS.iter().flat_map(|&(folder, ending)| {
+        entries(folder).into_iter().filter(move |file| file.extension() == Some(ending.as_ref()))
+    });
+    FILES.iter().map(PathBuf::from).chain(listed).collect()
+}
+
+fn settings(user: &User) -> Vec<HostPattern> {
+    hosts(files(user).iter().flat_map(|file| {
+        let text = user.read(file);
+        match file.extension().and_then(|ending| ending.to_str()) {
+            Some("sources") => enabled(text.split("\n\n"), &["uris"]),
+            Some("repo") => enabled(text.split("\n["), &["baseurl", "metalink", "mirrorlist"]),
+            _ => urls(&text),
+        }
+    }))
+}
+
+/// The URLs under `keys`, in the stanzas that are not turned off.
+fn enabled<'a>(stanzas: impl Iterator<Item = &'a str>, keys: &[&str]) -> Vec<Url> {
+    let turns_off = |entry: &text::Entry| {
+        entry.key.eq_ignore_ascii_case("enabled") && matches!(&*entry.value, "no" | "0" | "false")
+    };
+    let on = stanzas.filter(|stanza| !text::entries(stanza).iter().any(turns_off));
+    on.flat_map(|stanza| urls_under(stanza, |key| keys.contains(&&*key.to_ascii_lowercase())))
+        .collect()
+}

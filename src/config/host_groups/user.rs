@@ -1,0 +1,163 @@
+//! The user's own variables, files and programs: nothing that this project's boxes could have made.
+
+use crate::config::Places;
+use crate::sys::{dir, process};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, kill_process_group};
+use std::collections::BTreeMap;
+use std::env;
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{ChildStdout, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+const MAX_TEXT: u64 = 1 << 20;
+const TIMEOUT: Duration = Duration::from_secs(8);
+
+/// How the variables of package managers, and of the tools that install them, begin.
+const PREFIXES: &[&str] = &[
+    "NPM_CONFIG_",
+    "npm_config_",
+    "YARN_",
+    "COREPACK_",
+    "PIP_",
+    "UV_",
+    "CARGO_HOME",
+    "CARGO_REGISTRIES_",
+    "RUSTUP_",
+    "CONDA",
+    "MAMBA",
+    "XDG_CONFIG_",
+    "XDG_DATA_HOME",
+    "PYENV_",
+    "ASDF_",
+    "MISE_",
+    "VOLTA_",
+    "NODENV_",
+];
+
+/// Keeps the programs off the network, and from leaving files.
+const QUIET: &[(&str, &str)] = &[
+    ("npm_config_update_notifier", "false"),
+    ("npm_config_logs_max", "0"),
+    ("COREPACK_ENABLE_NETWORK", "0"),
+    ("YARN_DISABLE_SELF_UPDATE_CHECK", "true"),
+    ("RUSTUP_AUTO_INSTALL", "0"),
+    ("MISE_OFFLINE", "1"),
+    ("PYTHONDONTWRITEBYTECODE", "1"),
+    ("NO_COLOR", "1"),
+];
+
+pub struct User<'a> {
+    pub places: &'a Places,
+    pub variables: BTreeMap<String, String>,
+    let_down: AtomicBool,
+}
+
+impl<'a> User<'a> {
+    pub fn new(places: &'a Places) -> Self {
+        let mut user = Self { places, variables: BTreeMap::new(), let_down: false.into() };
+        // `npm run` exports the settings of the project's own .npmrc.
+        let from_script = env::var_os("npm_execpath").is_some();
+        let text = env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let own = text.filter(|(name, value)| {
+            PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+                && !(from_script && name.starts_with("npm_config_"))
+                && !value.is_empty()
+                && env::split_paths(value).all(|path| !path.is_absolute() || user.is_own(&path))
+        });
+        user.variables = own.collect();
+        user
+    }
+
+    /// Whether `path`, and each folder on the way to it, is outside the project and boxrun's state.
+    pub fn is_own(&self, path: &Path) -> bool {
+        let Places { project, state, .. } = self.places;
+        let state = state.canonicalize().unwrap_or_else(|_| state.clone());
+        let mut real = path.ancestors().filter_map(|part| part.canonicalize().ok());
+        path.is_absolute()
+            && !real.any(|real| real.starts_with(project) || real.starts_with(&state))
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(String::as_str)
+    }
+
+    pub fn path_in(&self, variable: &str) -> Option<PathBuf> {
+        self.variable(variable).map(PathBuf::from).filter(|path| path.is_absolute())
+    }
+
+    /// The path in `variable`, or else `default` in the login home.
+    pub fn path_or(&self, variable: &str, default: &str) -> PathBuf {
+        self.path_in(variable).unwrap_or_else(|| self.places.home.join(default))
+    }
+
+    /// Empty if the file is missing, unreadable or not the user's own.
+    pub fn read(&self, path: &Path) -> String {
+        let bytes = dir::read_file(path, MAX_TEXT).ok().filter(|_| self.is_own(path));
+        String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
+    }
+
+    pub fn program(&self, name: &str) -> Option<PathBuf> {
+        let runs = |path: &Path| {
+            path.metadata()
+                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+        };
+        let search = env::var_os("PATH")?;
+        let mut candidates = env::split_paths(&search).map(|folder| folder.join(name));
+        candidates.find(|path| runs(path) && self.is_own(path))
+    }
+
+    /// What a program prints. Empty if the user does not have it.
+    pub fn run(&self, name: &str, args: &[&str]) -> String {
+        let Some(program) = self.program(name) else { return String::new() };
+        let printed = self.capture(Command::new(program).args(args));
+        self.let_down.fetch_or(printed.is_none(), Ordering::Relaxed);
+        String::from_utf8_lossy(&printed.unwrap_or_default()).into_owned()
+    }
+
+    /// Whether some program could not be started, or did not finish.
+    pub fn was_let_down(&self) -> bool {
+        self.let_down.load(Ordering::Relaxed)
+    }
+
+    fn capture(&self, command: &mut Command) -> Option<Vec<u8>> {
+        let search = env::var_os("PATH")?;
+        let search = env::split_paths(&search).filter(|folder| self.is_own(folder));
+        command.env_clear().envs(&self.variables).envs(QUIET.iter().copied());
+        command.env("PATH", env::join_paths(search).ok()?).env("HOME", &self.places.home);
+        command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = process::detach(command).spawn().ok()?;
+        let printed = child.stdout.take().and_then(read_in_time);
+        // It has not been waited for, so the group is still its own.
+        let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+        let _ = child.wait();
+        printed
+    }
+}
+
+fn read_in_time(mut output: ChildStdout) -> Option<Vec<u8>> {
+    let deadline = Instant::now() + TIMEOUT;
+    let (mut printed, mut chunk) = (Vec::new(), [0; 8192]);
+    while (printed.len() as u64) < MAX_TEXT {
+        let left = Timespec::try_from(deadline.checked_duration_since(Instant::now())?).ok()?;
+        if poll(&mut [PollFd::new(&output, PollFlags::IN)], Some(&left)) == Ok(1) {
+            match output.read(&mut chunk).ok()? {
+                0 => return Some(printed),
+                length => printed.extend(&chunk[..length]),
+            }
+        }
+    }
+    None
+}
+
+/// The entries of a folder, sorted.
+pub fn entries(folder: impl AsRef<Path>) -> Vec<PathBuf> {
+    let entries = folder.as_ref().read_dir().into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
