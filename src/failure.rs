@@ -9,13 +9,17 @@ pub mod status {
     pub const NOT_EXECUTABLE: u8 = 126;
     pub const NOT_FOUND: u8 = 127;
 
+    pub fn of_error(error: &anyhow::Error) -> u8 {
+        error.downcast_ref::<super::Failure>().map_or(REFUSED, |failure| failure.status)
+    }
+
     pub fn of_signal(signal: i32) -> u8 {
         (128 + signal) as u8
     }
 }
 
 /// What to tell the user: one line for the cause, then lines that lead to the fix.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Message {
     pub headline: String,
     pub hints: Vec<String>,

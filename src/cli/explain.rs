@@ -3,6 +3,7 @@
 use super::options::{Options, text};
 use super::output::{self, print_json, print_line};
 use super::{overview, unboxed};
+use crate::config::{Places, host_groups};
 use crate::failure::{Failure, Message, status};
 use crate::plan;
 use crate::policy::Policy;
@@ -65,7 +66,7 @@ pub fn main(args: Args) -> Result<u8> {
             let (verdict, reason) = survey.path(subject.as_ref());
             (overview::verdict_name(verdict), reason)
         }
-        (None, Kind::Host) => allow_or_deny(host(&loaded.policy, subject, say)?),
+        (None, Kind::Host) => allow_or_deny(host(&loaded.policy, subject, &places)?),
         (None, Kind::Program) => allow_or_deny(survey.program(subject)),
     };
     match args.json {
@@ -78,11 +79,7 @@ pub fn main(args: Args) -> Result<u8> {
 }
 
 /// The verdict before any lookup: `explain` never uses the network.
-fn host(
-    policy: &Policy,
-    subject: &OsStr,
-    say: impl Fn(&Message),
-) -> Result<(bool, Reason), Failure> {
+fn host(policy: &Policy, subject: &OsStr, places: &Places) -> Result<(bool, Reason), Failure> {
     let usage = |failure: Failure| failure.status(status::USAGE);
     let pattern: HostPattern = text(&subject.to_string_lossy()).map_err(usage)?;
     let (host, port) = match (pattern.single_host(), pattern.ports) {
@@ -93,12 +90,13 @@ fn host(
             return Err(usage(Failure::new(cause).hint("ask about one, such as example.com:443")));
         }
     };
-    let rules = HostRules::new(policy);
-    let verdict = rules.host(&host, port);
-    if verdict.is_err() && *policy.network == NetworkMode::Allowlist {
-        for group in rules.groups() {
-            say(&Message::new(format!("@{group} has no hosts in this version of boxrun")));
+    let mut rules = HostRules::new(policy);
+    if matches!(*policy.network, NetworkMode::Allowlist | NetworkMode::Public) {
+        for group in Vec::from_iter(rules.groups().into_iter().map(String::from)) {
+            let members = host_groups::members(&group, places);
+            rules.expand(&group, &members.public, &members.private_too);
         }
     }
+    let verdict = rules.host(&host, port);
     Ok((verdict.is_ok(), verdict.unwrap_or_else(|reason| reason)))
 }

@@ -1,12 +1,15 @@
 //! The command line. All printing and prompting happens in this module.
 
+mod allow;
 mod dry_run;
 mod explain;
 mod init;
+mod log;
 mod options;
 mod output;
 mod overview;
 mod profiles;
+mod ps;
 mod run;
 mod trust;
 mod unboxed;
@@ -39,6 +42,12 @@ enum Command {
     Trust(trust::Args),
     /// List or show profiles
     Profiles(profiles::Args),
+    /// Show a run's policy, hosts, refusals and exit
+    Log(log::Args),
+    /// List the running boxes
+    Ps(ps::Args),
+    /// Let a running box reach a host
+    Allow(allow::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -49,6 +58,9 @@ pub fn main() -> ExitCode {
         Command::Init(project) => init::main(project),
         Command::Trust(args) => trust::main(args),
         Command::Profiles(args) => profiles::main(args),
+        Command::Log(args) => log::main(args),
+        Command::Ps(args) => ps::main(args),
+        Command::Allow(args) => allow::main(args),
     };
     ExitCode::from(outcome.unwrap_or_else(output::report))
 }

@@ -40,7 +40,7 @@ pub fn report(error: anyhow::Error) -> u8 {
     let failure = error.downcast_ref::<Failure>();
     let hints = failure.map(|failure| failure.message.hints.clone()).unwrap_or_default();
     say(&Message { headline: format!("{error:#}"), hints });
-    failure.map_or(status::REFUSED, |failure| failure.status)
+    status::of_error(&error)
 }
 
 /// A reader that has gone away, as `head` does, is no error.

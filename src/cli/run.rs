@@ -65,7 +65,7 @@ pub fn main(args: Args) -> Result<u8> {
     }
     plan.notes.iter().for_each(say);
     match starting {
-        Some(starting) => starting?.run(&places, plan, &say),
+        Some(starting) => starting?.run(&places, &loaded, plan, &say),
         None => {
             dry_run::print(&plan, args.json);
             Ok(0)

@@ -1,5 +1,6 @@
 //! Reads profiles and other policy files into layers that remember file and line.
 
+pub mod amend;
 mod ceiling;
 mod cursor_ignore;
 mod cursor_layers;

@@ -78,6 +78,23 @@ impl Trust {
         !claim.relative || self.modes.contains(&claim.digest())
     }
 
+    /// The trust for `after`, if it has no grant but `added` and those that `old` trusted.
+    pub fn extended(
+        old: Option<Self>,
+        before: &[Claim],
+        after: &[Claim],
+        added: &Claim,
+    ) -> Option<Self> {
+        let others = |claims: &[Claim]| -> Vec<_> {
+            let grants = claims.iter().filter(|claim| !claim.relative).map(Claim::digest);
+            grants.filter(|digest| *digest != added.digest()).collect()
+        };
+        let old = old.filter(|old| old.stands_for(before));
+        let trusted = if old.is_some() { others(before) } else { Vec::new() };
+        let modes = old.map(|old| old.modes).unwrap_or_default();
+        (others(after) == trusted).then(|| Self { modes, ..Self::of(after) })
+    }
+
     pub fn save(&self, places: &Places) -> Result<()> {
         let (folder, record) = (places.project_state(), serde_json::to_vec(self)?);
         Dir::create(&folder)

@@ -27,6 +27,7 @@ pub fn build(
     programs: &Allowlist,
     shell: &Path,
     for_git: &[(&str, &str)],
+    for_clients: Vec<(&str, OsString)>,
 ) -> Vec<Variable> {
     let (places, policy) = (draft.places, draft.policy);
     let account = &places.account;
@@ -36,6 +37,9 @@ pub fn build(
     let mut set = |name: &str, value: OsString, private| {
         variables.insert(name.to_owned(), Variable { name: name.into(), value, private });
     };
+    for (name, value) in for_clients {
+        set(name, value, false);
+    }
     for (name, value) in env::vars_os() {
         if let Some(name) = name.to_str().filter(|name| policy.pass.iter().any(|p| p.matches(name)))
         {

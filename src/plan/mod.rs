@@ -2,6 +2,7 @@
 //!
 //! Planning reads the host and changes nothing.
 
+mod clients;
 mod command;
 mod draft;
 mod environment;
@@ -137,13 +138,14 @@ fn lay_out<'a>(places: &'a Places, loaded: &'a Loaded, request: &Request) -> Res
     let shell = command::shell(&mut draft);
     let argv = command::argv(&mut draft, request, &shell);
     programs.admit_command(&mut draft, &argv[0], request);
+    let for_clients = clients::provide(&mut draft);
     system::generate(&mut draft, Isolation::of(places, &loaded.policy).inside, &shell);
 
     // Nothing of the host's is added below this line, so the restrictions have the last word.
     grants::keep_own_folders(&mut draft)?;
     let restricted = restrict::apply(&mut draft, &home.store)?;
     let for_git = git::configure(&mut draft, &restricted);
-    let environment = environment::build(&mut draft, &programs, &shell, &for_git);
+    let environment = environment::build(&mut draft, &programs, &shell, &for_git, for_clients);
     home.finish(&draft);
     Ok(Layout { draft, home, programs, restricted, argv, environment })
 }

@@ -1,26 +1,31 @@
 //! One run, seen from outside the box: prepare the host, start the box, attend it, and tidy up.
 
+pub mod control;
 mod guard;
 mod home;
+pub mod log;
 mod mailbox;
 mod network;
 mod placeholders;
+mod presence;
 mod private;
 mod session;
 mod sync;
 mod terminal;
 
 use crate::backend::linux::Running;
-use crate::config::Places;
-use crate::failure::{Failure, Message};
+use crate::config::{Loaded, Places};
+use crate::failure::{Failure, Message, status};
 use crate::plan::{Isolation, Plan};
 use crate::sys::dir::{self, Dir};
 use crate::sys::process;
-use crate::workspace::{RunId, aside::Shelf};
+use crate::workspace::aside::Shelf;
 use anyhow::{Context, Result, bail};
 use guard::Guard;
 use mailbox::{Bell, Mailbox};
 use nix::sys::signal::Signal;
+use nix::sys::signalfd::SignalFd;
+use presence::Presence;
 use rustix::fs::{FileType, fstat};
 use session::Session;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -48,11 +53,28 @@ impl Starting {
     }
 
     /// Gives the command's exit status.
-    pub fn run(self, places: &Places, plan: Plan, say: Say) -> Result<u8> {
-        let Self { running, terminal } = self;
+    pub fn run(self, places: &Places, loaded: &Loaded, plan: Plan, say: Say) -> Result<u8> {
         let signals = session::take_signals().context("cannot take over signals")?;
-        let (mailbox, done) = (Arc::new(Mailbox::new()?), Bell::new()?);
-        let network = network::open(plan.network, &running, places, &mailbox)?;
+        let mailbox = Arc::new(Mailbox::new()?);
+        // This comes first, while init is still making its namespaces.
+        let presence = Presence::announce(places, loaded, &plan.sandbox.argv[0], mailbox);
+        let outcome = self.supervise(places, plan, signals, &presence, say);
+        presence.log.finish(outcome.as_ref().map_or_else(status::of_error, |&status| status));
+        presence.mailbox.take().iter().for_each(say);
+        outcome
+    }
+
+    fn supervise(
+        self,
+        places: &Places,
+        plan: Plan,
+        signals: SignalFd,
+        presence: &Presence,
+        say: Say,
+    ) -> Result<u8> {
+        let Self { running, terminal } = self;
+        let (mailbox, done) = (&presence.mailbox, Bell::new()?);
+        let network = network::open(plan.network, &running, places, presence)?;
         for folder in &plan.folders {
             Dir::create(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         }
@@ -61,9 +83,8 @@ impl Starting {
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
         let home = home::Prepared::new(&plan.home, say)?;
-        let shelf = Shelf::of(&RunId::new(), places);
-        let mut guard =
-            Guard::new(plan.restricted, plan.isolation.nested, places, shelf, &mailbox)?;
+        let shelf = Shelf::of(&presence.run, places);
+        let mut guard = Guard::new(plan.restricted, plan.isolation.nested, places, shelf, mailbox)?;
         guard.attach(running.build(plan.sandbox)?);
 
         // The guard and the network have threads of their own, since this one may wait on the terminal.
@@ -78,9 +99,10 @@ impl Starting {
                 };
                 thread::Builder::new().spawn_scoped(threads, serve).inspect_err(|_| done.ring())?;
             }
+            let answer = || presence.serve(places, network.as_ref(), &done);
+            thread::Builder::new().spawn_scoped(threads, answer).inspect_err(|_| done.ring())?;
             let on_resume = &|| guard::lock(&guard).catch_up();
-            let status =
-                Session { running, signals, terminal, mailbox: &mailbox, say, on_resume }.attend();
+            let status = Session { running, signals, terminal, mailbox, say, on_resume }.attend();
             done.ring();
             status
         });

@@ -1,6 +1,6 @@
 //! Connects a box's network to its backend, and to the user.
 
-use super::mailbox::Mailbox;
+use super::presence::Presence;
 use crate::backend::linux::Running;
 use crate::config::{Places, host_groups};
 use crate::failure::Message;
@@ -8,7 +8,7 @@ use crate::net::{self, Event, Hooks, Network};
 use crate::plan::network::Network as Plan;
 use anyhow::Result;
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 /// A box decides how many hosts it tries. The log has more of them.
 const MAX_TOLD: usize = 100;
@@ -17,11 +17,13 @@ pub fn open(
     plan: Plan,
     running: &Running,
     places: &Places,
-    mailbox: &Arc<Mailbox>,
+    presence: &Presence,
 ) -> Result<Option<Network>> {
-    let (sockets, places, mailbox) = (running.sockets(), places.clone(), mailbox.clone());
+    let (sockets, places) = (running.sockets(), places.clone());
+    let (log, mailbox) = (presence.log.clone(), presence.mailbox.clone());
     let told = Mutex::new(HashSet::new());
     let report = move |event: Event| {
+        log.count(&event);
         let Some((subject, message)) = news(&event) else { return };
         let mut told = told.lock().unwrap_or_else(PoisonError::into_inner);
         if told.len() < MAX_TOLD && told.insert(subject) {

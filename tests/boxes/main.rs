@@ -1,6 +1,7 @@
 //! Black-box tests: each one drives the real binary in a [`support::World`] of its own.
 #![cfg(target_os = "linux")]
 
+mod allow;
 mod arguments;
 mod as_root;
 mod bad_input;
@@ -12,7 +13,9 @@ mod git_work;
 mod hidden;
 mod home;
 mod host_changes;
+mod host_groups;
 mod init;
+mod log;
 mod missing_paths;
 mod namespaces;
 mod network;

@@ -164,6 +164,12 @@ impl World {
         self.host(&format!("cp /opt/harness/fixtures/{name} .")).succeeds();
     }
 
+    /// Copies one of the machine's files into this world, with its mode.
+    #[track_caller]
+    pub fn import(&self, source: &str, path: &str) {
+        std::fs::copy(source, format!("/proc/{}/root{path}", self.holder.id())).unwrap();
+    }
+
     #[track_caller]
     pub fn read(&self, path: &str) -> String {
         self.run(&["cat", path]).succeeds().stdout.clone()

@@ -1,0 +1,109 @@
+//! `boxrun allow`: admits a host in a running box, and can keep it for later ones.
+
+use super::options::{Project, text};
+use super::output::{self, print_line};
+use super::ps::refuse_in_box;
+use crate::config::{self, PROJECT_FILE, Places, amend, host_groups};
+use crate::failure::{Failure, Message};
+use crate::policy::Source;
+use crate::policy::hosts::HostPattern;
+use crate::policy::value::NetworkMode;
+use crate::supervisor::control::{self, Request, RunningBox};
+use crate::workspace::aside;
+use anyhow::{Result, bail};
+use std::time::Duration;
+
+/// The supervisor may have to ask the package managers first.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A HOST[:PORT], a URL, a *.domain, a range or a @group
+    #[arg(value_parser = text::<HostPattern>)]
+    host: HostPattern,
+    /// Keep it in the project's .boxrun.toml too
+    #[arg(long)]
+    save: bool,
+    /// The box, from `boxrun ps` [default: this project's latest]
+    #[arg(long)]
+    run: Option<String>,
+    #[command(flatten)]
+    project: Project,
+}
+
+pub fn main(args: Args) -> Result<u8> {
+    refuse_in_box("allow")?;
+    let (places, host) = (args.project.places()?, &args.host);
+    host_groups::check_one(host, &Source::Flag, &places)?;
+    let mut boxes = control::running(&places);
+    boxes.retain(|one| match &args.run {
+        Some(id) => one.entry.run.starts_with(id),
+        None => one.is_of(&places),
+    });
+    let filters = |one: &&RunningBox| {
+        [NetworkMode::Allowlist, NetworkMode::Public]
+            .iter()
+            .any(|mode| mode.to_string() == one.entry.network)
+    };
+    let may_be_none = args.save && args.run.is_none();
+    let chosen = boxes.iter().rfind(filters).or(boxes.last().filter(|_| !may_be_none));
+    match (chosen, &args.run) {
+        (Some(_), Some(id)) if boxes.len() > 1 => bail!(
+            Failure::new(format!("more than one running box starts with {id}"))
+                .hint("give all of its id, from `boxrun ps`")
+        ),
+        (Some(one), _) if args.save && !one.is_of(&places) => bail!(
+            Failure::new(format!("run {} is of another project", one.entry.run))
+                .hint(format!("to save the host there, add -C {}", one.entry.project))
+        ),
+        (Some(one), _) => admit(one, host, &places)?,
+        (None, Some(id)) => {
+            bail!(Failure::new(format!("no box {id} is running")).hint("`boxrun ps` lists them"))
+        }
+        (None, None) if args.save => {}
+        (None, None) => bail!(
+            Failure::new(format!("no box is running in {}", places.show(&places.project)))
+                .hint("add --save to allow the host in later runs, or name a box with --run")
+        ),
+    }
+    if boxes.iter().filter(filters).count() > 1 {
+        print_line(
+            "Other boxes are running here too: `boxrun ps` lists them, and --run names one.",
+        );
+    }
+    if args.save {
+        save(host, &places)?;
+    }
+    Ok(0)
+}
+
+fn admit(one: &RunningBox, host: &HostPattern, places: &Places) -> Result<()> {
+    let run = &one.entry.run;
+    match one.ask(places, &Request::Allow { pattern: host.to_string() }, PATIENCE) {
+        Ok(Ok(())) => print_line(format!("Run {run} may now reach {host}.")),
+        Ok(Err(Message { headline, hints })) => {
+            let failure = Failure::new(format!("run {run}: {headline}"));
+            bail!(hints.into_iter().fold(failure, Failure::hint))
+        }
+        Err(error) => bail!(
+            Failure::new(format!("run {run} does not answer: {error}"))
+                .hint("if it is suspended, resume it and try again")
+        ),
+    }
+    Ok(())
+}
+
+fn save(host: &HostPattern, places: &Places) -> Result<()> {
+    places.check_project()?;
+    amend::allow_host(places, host, |path, text| aside::write_own(places, path, text))?;
+    print_line(format!("{host} is in {PROJECT_FILE}."));
+    let policy = config::load(places, None, Vec::new())?.policy;
+    if !policy.allow_hosts.iter().any(|allowed| allowed.value == *host) {
+        output::say(
+            &Message::new(format!("later runs will not allow {host} yet")).hint(
+                "`boxrun explain` says why; `boxrun trust` shows all that this project widens",
+            ),
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,193 @@
+//! `boxrun log`: what a run was allowed, and what it did.
+
+use super::options::Project;
+use super::output::{print_json, print_line, print_table};
+use super::ps::refuse_in_box;
+use crate::config::Places;
+use crate::failure::Failure;
+use crate::policy::Source;
+use crate::supervisor::control::{self, Request, RunningBox};
+use crate::supervisor::log::history::{self, Run};
+use crate::supervisor::log::record::Start;
+use anyhow::Result;
+use serde_json::{Value, json};
+use std::time::Duration;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's id, or its start [default: this project's latest run]
+    run: Option<String>,
+    /// List this project's runs
+    #[arg(long, conflicts_with = "run")]
+    list: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    project: Project,
+}
+
+pub fn main(args: Args) -> Result<u8> {
+    refuse_in_box("log")?;
+    let places = args.project.places()?;
+    let mut live = control::running(&places);
+    live.retain(|one| one.is_of(&places));
+    let is_asked_for = |id: &str| id.starts_with(args.run.as_deref().unwrap_or_default());
+    if let Some(one) = live.iter().rfind(|one| !args.list && is_asked_for(&one.entry.run)) {
+        // A suspended run does not answer. Its totals are then a little old.
+        let _ = one.ask(&places, &Request::FlushLog, Duration::from_millis(500));
+    }
+    let runs = history::read(&places)?;
+    if args.list {
+        list(&runs, &live, args.json);
+        return Ok(0);
+    }
+    let run = runs.iter().rfind(|run| is_asked_for(&run.id));
+    let run = run.ok_or_else(|| no_such_run(args.run.as_deref(), &places))?;
+    match args.json {
+        true => print_json(&in_full(run, &live)),
+        false => show(run, &live),
+    }
+    Ok(0)
+}
+
+fn no_such_run(asked: Option<&str>, places: &Places) -> Failure {
+    let project = places.show(&places.project);
+    match asked {
+        Some(id) => Failure::new(format!("the log of {project} has no run {id}"))
+            .hint("`boxrun log --list` shows its runs; name another project with -C DIR"),
+        None => Failure::new(format!("the log of {project} has no run yet"))
+            .hint("start a box here, or name another project with -C DIR"),
+    }
+}
+
+fn state(run: &Run, live: &[RunningBox]) -> &'static str {
+    match run.exit {
+        Some(_) => "exited",
+        None if live.iter().any(|one| one.entry.run == run.id) => "running",
+        None => "killed",
+    }
+}
+
+fn outcome(run: &Run, live: &[RunningBox]) -> String {
+    let status = run.exit.as_ref().map(|(_, exit)| format!(" with status {}", exit.status));
+    format!("{}{}", state(run, live), status.unwrap_or_default())
+}
+
+fn in_brief(run: &Run, live: &[RunningBox]) -> Value {
+    json!({
+        "run": run.id,
+        "started": run.started,
+        "ended": run.exit.as_ref().map(|(time, _)| time),
+        "state": state(run, live),
+        "status": run.exit.as_ref().map(|(_, exit)| exit.status),
+        "profile": run.start.as_ref().map(|start| &start.profile),
+        "program": run.start.as_ref().map(|start| &start.program),
+    })
+}
+
+fn in_full(run: &Run, live: &[RunningBox]) -> Value {
+    let mut all = in_brief(run, live);
+    all["policy"] = json!(run.start.as_ref().map(|start| &start.policy));
+    all["hosts"] = json!(Vec::from_iter(run.hosts.values()));
+    all["refusals"] = json!(Vec::from_iter(run.refusals.values()));
+    all["allowed"] = json!(run.allowed);
+    all["published"] = json!(run.published);
+    all["events_omitted"] = json!(run.exit.as_ref().map(|(_, exit)| exit.events_omitted));
+    all
+}
+
+fn list(runs: &[Run], live: &[RunningBox], as_json: bool) {
+    if as_json {
+        return print_json(&runs.iter().map(|run| in_brief(run, live)).collect());
+    }
+    let mut rows =
+        vec![["RUN", "PROFILE", "PROGRAM", "HOSTS", "REFUSED", "STATE"].map(String::from)];
+    rows.extend(runs.iter().map(|run| {
+        let start = run.start.as_ref().map(|start| (start.profile.clone(), start.program.clone()));
+        let (profile, program) = start.unwrap_or_default();
+        let (hosts, refused) = (run.hosts.len().to_string(), run.refusals.len().to_string());
+        [run.id.clone(), profile, program, hosts, refused, outcome(run, live)]
+    }));
+    print_table(&rows);
+}
+
+fn show(run: &Run, live: &[RunningBox]) {
+    print_line(format!("Run {}, started {}: {}", run.id, run.started, outcome(run, live)));
+    if let Some(start) = &run.start {
+        print_line(format!("Program {}, profile {}", start.program, start.profile));
+        section("Policy", policy_rows(start));
+    }
+    section("Allowed while it ran", run.allowed.iter().map(|host| [format!("  {host}")]));
+    section("Published ports", run.published.iter().map(|port| [format!("  {port}")]));
+    section(
+        "Hosts",
+        run.hosts.values().map(|row| {
+            let failed =
+                row.last_failure.as_ref().map(|why| format!("{} failed: {why}", row.failures));
+            [
+                target(&row.host, Some(row.port)),
+                counted(row.connections, "connection"),
+                format!("{} sent", size(row.sent)),
+                format!("{} received", size(row.received)),
+                failed.unwrap_or_default(),
+            ]
+        }),
+    );
+    section(
+        "Refused",
+        run.refusals.values().map(|row| {
+            let rule = format!("{} ({})", row.rule, row.source);
+            [target(&row.host, row.port), counted(row.count, "time"), rule]
+        }),
+    );
+    if let Some((_, exit)) = run.exit.as_ref().filter(|(_, exit)| exit.events_omitted > 0) {
+        print_line("");
+        print_line(format!("Past the log's cap: {}", counted(exit.events_omitted, "event")));
+    }
+}
+
+/// One row for each key and source. Built-in defaults are left to `--json`.
+fn policy_rows(start: &Start) -> Vec<[String; 3]> {
+    let built_in = Source::BuiltIn.to_string();
+    let set =
+        start.policy.iter().filter(|rule| rule.source != built_in || rule.key == "network.mode");
+    let set: Vec<_> = set.collect();
+    let groups = set.chunk_by(|one, next| (&one.key, &one.source) == (&next.key, &next.source));
+    let rows = groups.flat_map(|group| group.chunks(4)).map(|rules| {
+        let values: Vec<_> = rules.iter().map(|rule| rule.value.as_str()).collect();
+        [format!("  {}", rules[0].key), values.join(", "), rules[0].source.clone()]
+    });
+    let more = Some(start.rules_omitted).filter(|&count| count > 0);
+    rows.chain(more.map(|count| [format!("  and {count} more"), String::new(), String::new()]))
+        .collect()
+}
+
+fn section<const N: usize>(heading: &str, rows: impl IntoIterator<Item = [String; N]>) {
+    let rows = Vec::from_iter(rows);
+    if !rows.is_empty() {
+        print_line("");
+        print_line(heading);
+        print_table(&rows);
+    }
+}
+
+fn target(host: &str, port: Option<u16>) -> String {
+    match port {
+        Some(port) if host.contains(':') => format!("  [{host}]:{port}"),
+        Some(port) => format!("  {host}:{port}"),
+        None => format!("  {host}"),
+    }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn size(bytes: u64) -> String {
+    let units = [("GiB", 1u64 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
+    match units.iter().find(|(_, unit)| bytes >= *unit) {
+        Some((name, unit)) => format!("{:.1} {name}", bytes as f64 / *unit as f64),
+        None => format!("{bytes} B"),
+    }
+}

@@ -1,0 +1,87 @@
+//! What network clients need to work as they do outside: the user's CA files, and mirrors.
+
+use super::draft::Draft;
+use super::host::Found;
+use super::system;
+use crate::config::host_groups::mirrors;
+use crate::policy::Source;
+use crate::policy::value::NetworkMode;
+use crate::policy::view::Reason;
+use std::env;
+use std::ffi::OsString;
+use std::path::Path;
+
+/// Each names a file or a folder of certificates. SSL_CERT_DIR may name several.
+const CA_VARIABLES: &[&str] = &[
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NIX_SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "GIT_SSL_CAPATH",
+    "NODE_EXTRA_CA_CERTS",
+    "NPM_CONFIG_CAFILE",
+    "npm_config_cafile",
+    "DENO_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "HTTPLIB2_CA_CERTS",
+    "PIP_CERT",
+    "CONDA_SSL_VERIFY",
+    "CARGO_HTTP_CAINFO",
+    "BUNDLE_SSL_CA_CERT",
+    "COMPOSER_CAFILE",
+    "HEX_CACERTS_PATH",
+    "AWS_CA_BUNDLE",
+    "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+];
+
+/// Gives the variables that the box needs for them.
+pub fn provide(draft: &mut Draft) -> Vec<(&'static str, OsString)> {
+    if *draft.policy.network == NetworkMode::None {
+        return Vec::new();
+    }
+    let mut variables = Vec::new();
+    for &name in CA_VARIABLES {
+        let Some(value) = env::var_os(name) else { continue };
+        let reason = Reason::new(format!("named in {name}"), &Source::BuiltIn);
+        let shown: Vec<_> = env::split_paths(&value)
+            .filter(|path| show_certificates(draft, path, &reason))
+            .collect();
+        let value = env::join_paths(shown).ok().filter(|value| !value.is_empty());
+        variables.extend(value.map(|value| (name, value)));
+    }
+    let mirrors = mirrors::find(draft.places, draft.policy);
+    for (at, contents) in mirrors.files {
+        let at = Path::new(at);
+        // A box that is shown the host's own file keeps that.
+        if draft.view.backing(at).is_none() || !draft.host.exists(at) {
+            system::put(draft, at, contents.into());
+        }
+    }
+    variables.extend(mirrors.variables.into_iter().map(|(name, value)| (name, value.into())));
+    variables
+}
+
+/// Refuses a path that cannot be just certificates: the home, a folder above it or above the
+/// project, a top-level folder, and the kernel's files.
+fn show_certificates(draft: &mut Draft, path: &Path, reason: &Reason) -> bool {
+    let located = path.is_absolute().then(|| draft.locate(path).ok());
+    let Some(resolved) = located.flatten() else { return false };
+    let (real, places) = (&resolved.real, draft.places);
+    let is_narrow = match resolved.found {
+        Found::File | Found::Program => true,
+        Found::Folder => {
+            let own = [&places.home, &places.project, &places.config, &places.state];
+            real.components().count() > 2
+                && real != Path::new("/var/tmp")
+                && !own.iter().any(|tree| tree.starts_with(real))
+        }
+        Found::Nothing | Found::Socket | Found::Special => false,
+    };
+    let fits = is_narrow && !["/proc", "/sys", "/dev"].iter().any(|tree| real.starts_with(tree));
+    if fits {
+        draft.show_readonly(path, reason);
+    }
+    fits
+}

@@ -1,0 +1,52 @@
+//! Reads the log back, run by run.
+
+use super::file::LogFile;
+use super::record::{Exit, FORMAT, Line, Record, Refusal, Start, Traffic};
+use crate::config::Places;
+use crate::failure::Failure;
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Default)]
+pub struct Run {
+    pub id: String,
+    /// The time of its first record.
+    pub started: String,
+    /// None if it has been rotated out.
+    pub start: Option<Start>,
+    pub hosts: BTreeMap<(String, u16), Traffic>,
+    pub refusals: BTreeMap<(String, Option<u16>), Refusal>,
+    pub allowed: Vec<String>,
+    pub published: BTreeSet<u16>,
+    /// With its time. None if the run goes on, or was killed.
+    pub exit: Option<(String, Exit)>,
+}
+
+/// This project's runs, the oldest first. Lines that are damaged or of a later format are skipped.
+pub fn read(places: &Places) -> Result<Vec<Run>, Failure> {
+    let file = LogFile::of(places);
+    let bytes = file.read().map_err(|error| {
+        Failure::new(format!("cannot read the log {}: {error}", places.show(&file.path())))
+            .hint("remove it, and the next run starts a new one")
+    })?;
+    let lines = bytes.split(|&byte| byte == b'\n').filter_map(parse);
+    let mut runs = BTreeMap::<String, Run>::new();
+    for Line { run: id, time, record, .. } in lines.filter(|line| line.format == FORMAT) {
+        let new = || Run { id: id.clone(), started: time.clone(), ..Run::default() };
+        let run = runs.entry(id.clone()).or_insert_with(new);
+        match record {
+            Record::Start(start) => run.start = Some(start),
+            Record::Host(row) => drop(run.hosts.insert((row.host.clone(), row.port), row)),
+            Record::Refusal(row) => drop(run.refusals.insert((row.host.clone(), row.port), row)),
+            Record::Allowed { pattern } => run.allowed.push(pattern),
+            Record::Published { port } => drop(run.published.insert(port)),
+            Record::Exit(exit) => run.exit = Some((time, exit)),
+        }
+    }
+    Ok(runs.into_values().collect())
+}
+
+/// A write that a full disk cut short leaves half a line in front of the next.
+fn parse(line: &[u8]) -> Option<Line> {
+    let start = memchr::memmem::rfind(line, br#"{"format":"#)?;
+    serde_json::from_slice(&line[start..]).ok()
+}

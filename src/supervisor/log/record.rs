@@ -1,0 +1,135 @@
+//! One line of the log. To log something new, add a variant to [`Record`].
+
+use crate::config::Loaded;
+use crate::policy::Setting;
+use serde::{Deserialize, Serialize};
+use std::ffi::OsStr;
+use std::path::Path;
+use std::time::SystemTime;
+
+/// Changes only when a field changes its meaning. Readers skip the kinds that they do not know.
+pub const FORMAT: u32 = 1;
+const MAX_POLICY_BYTES: usize = 64 << 10;
+const MAX_TEXT: usize = 300;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Line {
+    pub format: u32,
+    pub run: String,
+    pub time: String,
+    #[serde(flatten)]
+    pub record: Record,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Record {
+    Start(Start),
+    /// Totals so far. A later record for the same host and port takes its place.
+    Host(Traffic),
+    /// The same holds here.
+    Refusal(Refusal),
+    /// `boxrun allow` has admitted a host.
+    Allowed {
+        pattern: String,
+    },
+    Published {
+        port: u16,
+    },
+    Exit(Exit),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Start {
+    pub profile: String,
+    /// The name alone: arguments may hold secrets.
+    pub program: String,
+    pub policy: Vec<Rule>,
+    /// How many more rules there were than fit.
+    pub rules_omitted: usize,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Rule {
+    pub key: String,
+    pub value: String,
+    pub source: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Traffic {
+    pub host: String,
+    pub port: u16,
+    pub connections: u64,
+    /// Bytes from and to the box, on the connections that have ended.
+    pub sent: u64,
+    pub received: u64,
+    pub failures: u64,
+    pub last_failure: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub host: String,
+    /// None for a lookup.
+    pub port: Option<u16>,
+    pub rule: String,
+    pub source: String,
+    pub count: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Exit {
+    pub status: u8,
+    /// How many events were past the run's caps.
+    pub events_omitted: u64,
+}
+
+impl Start {
+    pub fn new(loaded: &Loaded, program: &OsStr) -> Self {
+        let settings = loaded.policy.settings();
+        let rules = settings.iter().map(|setting| Rule {
+            key: setting.key().name.into(),
+            value: clip(&loggable(setting)),
+            source: clip(&setting.source.to_string()),
+        });
+        let mut size = 0;
+        let fits = |rule: &Rule| {
+            size += rule.key.len() + rule.value.len() + rule.source.len() + 32;
+            size <= MAX_POLICY_BYTES
+        };
+        let policy: Vec<_> = rules.take_while(fits).collect();
+        let program = Path::new(program).file_name().unwrap_or(program);
+        Self {
+            profile: clip(&loaded.profile.name()),
+            program: clip(&program.to_string_lossy()),
+            rules_omitted: settings.len() - policy.len(),
+            policy,
+        }
+    }
+}
+
+/// No command's arguments, no file's text and no variable's value.
+fn loggable(setting: &Setting) -> String {
+    match setting {
+        Setting::Command(words) | Setting::Classifier(words) => {
+            words.0.first().cloned().unwrap_or_default()
+        }
+        Setting::CommandAllow(rule)
+        | Setting::CommandUnboxed(rule)
+        | Setting::CommandAsk(rule)
+        | Setting::CommandDeny(rule) => match rule.split_once([' ', '=']) {
+            Some((first, _)) => format!("{first} ..."),
+            None => rule.clone(),
+        },
+        other => other.public_value(),
+    }
+}
+
+pub fn clip(text: &str) -> String {
+    text[..text.floor_char_boundary(MAX_TEXT)].into()
+}
+
+pub fn now() -> String {
+    humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
+}
