@@ -5,7 +5,7 @@ use super::upstream::{Purpose, Upstream};
 use super::{Event, Shared, locked};
 use crate::failure::Failure;
 use crate::policy::Source;
-use crate::policy::hosts::{Host, HostPattern, HostRules, Ports, Verdict};
+use crate::policy::hosts::{Host, HostPattern, HostRules, Hosts, Ports, Verdict};
 use crate::policy::view::Reason;
 use std::collections::HashMap;
 use std::io;
@@ -58,7 +58,10 @@ impl Filter {
 
     pub fn allow(&self, pattern: HostPattern) -> Result<(), Failure> {
         let port = if let Ports::One(port) = pattern.ports { port } else { 443 };
-        let host = pattern.single_host();
+        let host = match &pattern.hosts {
+            Hosts::Domain(domain) => Some(Host::Name(domain.clone())),
+            _ => pattern.single_host(),
+        };
         let reason = Reason::new(format!("boxrun allow {pattern}"), &Source::Flag);
         locked(&self.rules).allow(pattern, reason, false);
         self.expand_groups();

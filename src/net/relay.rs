@@ -53,14 +53,14 @@ impl Pipes {
         }
     }
 
-    /// Moves `limit` bytes, or fewer if `from` ends.
+    /// Moves `limit` bytes. False if `from` ended first.
     async fn pump(
         &self,
         from: &TcpStream,
         to: &TcpStream,
         mut limit: u64,
         count: &AtomicU64,
-    ) -> io::Result<()> {
+    ) -> io::Result<bool> {
         let flags = SpliceFlags::NONBLOCK | SpliceFlags::MOVE;
         while limit > 0 {
             tokio::task::coop::consume_budget().await;
@@ -71,8 +71,8 @@ impl Pipes {
                 Ok(splice(from, None, &pipe.writer, None, most, flags)?)
             }) {
                 Ok(0) => {
-                    limit = 0;
-                    0
+                    self.give_back(pipe);
+                    return Ok(false);
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
                 moved => moved?,
@@ -88,7 +88,7 @@ impl Pipes {
             }
             self.give_back(pipe);
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Moves everything, and then passes the end on while the other direction stays open.
@@ -152,21 +152,37 @@ impl Connection {
         mut held: Vec<u8>,
     ) -> io::Result<io::Result<()>> {
         let refused = || Ok(Err(io::ErrorKind::PermissionDenied.into()));
+        let end = || SockRef::from(outside).shutdown(Shutdown::Write).map(Ok);
+        // How much of `held` has been judged. What came in one piece leaves in one.
+        let mut ready = 0;
         loop {
-            let length = match inspector.next(&held) {
-                Action::Pass(length, hosts) => match self.admit_all(&hosts).await {
-                    Ok(()) => length as u64,
-                    Err(denied) if inspector.requests == 1 && self.received.load(Relaxed) == 0 => {
+            let mut action = inspector.next(&held[ready..]);
+            if let Action::Pass(length, hosts) = action {
+                if let Err(denied) = self.admit_all(&hosts).await {
+                    if inspector.requests == 1 && self.received.load(Relaxed) == 0 {
                         proxy::deny(inside, &denied, self.port).await;
-                        return refused();
                     }
-                    Err(_) => return refused(),
-                },
-                Action::Stream(length) => length,
-                Action::NeedMore if read_more(inside, &mut held).await? => continue,
-                Action::NeedMore => {
-                    return SockRef::from(outside).shutdown(Shutdown::Write).map(Ok);
+                    return refused();
                 }
+                ready += length;
+                continue;
+            }
+            if let Action::Stream(length) = &mut action {
+                let at_hand = (*length).min((held.len() - ready) as u64);
+                (ready, *length) = (ready + at_hand as usize, *length - at_hand);
+            }
+            write_all(outside, &held[..ready]).await?;
+            self.sent.fetch_add(ready as u64, Relaxed);
+            held = held.split_off(std::mem::take(&mut ready));
+
+            match action {
+                Action::Stream(length) => {
+                    if !self.filter.shared.pipes.pump(inside, outside, length, &self.sent).await? {
+                        return end();
+                    }
+                }
+                Action::NeedMore if !read_more(inside, &mut held).await? => return end(),
+                Action::NeedMore | Action::Pass(..) => {}
                 Action::End => return Ok(Ok(())),
                 Action::Malformed => {
                     let reason = Reason::built_in(
@@ -175,16 +191,6 @@ impl Connection {
                     self.filter.refuse(&self.host, Some(self.port), reason);
                     return refused();
                 }
-            };
-            let at_hand = length.min(held.len() as u64);
-            write_all(outside, &held[..at_hand as usize]).await?;
-            held = held.split_off(at_hand as usize);
-            self.sent.fetch_add(at_hand, Relaxed);
-
-            let before = self.sent.load(Relaxed);
-            self.filter.shared.pipes.pump(inside, outside, length - at_hand, &self.sent).await?;
-            if self.sent.load(Relaxed) - before < length - at_hand {
-                return SockRef::from(outside).shutdown(Shutdown::Write).map(Ok);
             }
         }
     }

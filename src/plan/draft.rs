@@ -6,7 +6,7 @@ use crate::failure::{Failure, Message};
 use crate::policy::Policy;
 use crate::policy::view::{Access, Kind, Node, Reason, View};
 use md5::{Digest, Md5};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 pub struct Draft<'a> {
     pub places: &'a Places,
@@ -49,7 +49,9 @@ impl<'a> Draft<'a> {
 
     pub fn absolute(&self, written: &Path) -> PathBuf {
         let (base, rest) = self.anchor(written);
-        base.join(rest).components().collect()
+        let mut path = base.to_owned();
+        path.extend(rest.components().filter(|part| *part != Component::CurDir));
+        path
     }
 
     /// The paths that a pattern with `*` names.

@@ -50,14 +50,23 @@ impl Resolved {
 pub struct Host {
     /// What each path is, or where it points.
     seen: HashMap<OsString, Result<Found, PathBuf>>,
+    folders: HashMap<OsString, Resolved>,
     listings: HashMap<PathBuf, Vec<OsString>>,
 }
 
 impl Host {
     /// Follows the absolute `path` as the kernel would.
     pub fn resolve(&mut self, path: &Path) -> Resolved {
-        let mut resolved = Resolved { real: "/".into(), found: Found::Folder, links: Vec::new() };
-        self.follow(path, &mut resolved);
+        // Most paths share their folder with others, so that part is followed only once.
+        let (folder, name) = path.parent().zip(path.file_name()).unwrap_or((path, "".as_ref()));
+        let mut resolved = self.folders.get(folder.as_os_str()).cloned().unwrap_or_else(|| {
+            let mut resolved =
+                Resolved { real: "/".into(), found: Found::Folder, links: Vec::new() };
+            self.follow(folder, &mut resolved);
+            self.folders.insert(folder.into(), resolved.clone());
+            resolved
+        });
+        self.follow(name.as_ref(), &mut resolved);
         if resolved.links.len() > MAX_LINKS {
             resolved.found = Found::Nothing;
         }

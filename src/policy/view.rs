@@ -6,7 +6,8 @@ use super::Source;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// From the strictest to the widest.
@@ -116,9 +117,14 @@ impl View {
 
     /// The entry that decides about `path`, and where it stands.
     pub fn governing(&self, path: &Path) -> Option<(&Path, &Entry)> {
-        let (at, entry) =
-            path.ancestors().find_map(|at| self.entries.get_key_value(at.as_os_str()))?;
-        Some((at.as_ref(), entry))
+        // This is the hottest loop of a start, and `Path::ancestors` parses as it goes.
+        let mut bytes = path.as_os_str().as_bytes();
+        loop {
+            if let Some((at, entry)) = self.entries.get_key_value(OsStr::from_bytes(bytes)) {
+                return Some((at.as_ref(), entry));
+            }
+            bytes = &bytes[..bytes.iter().rposition(|&byte| byte == b'/')?];
+        }
     }
 
     /// The host's path that the box finds at `path`, and how the box may use it.
@@ -183,10 +189,13 @@ impl View {
     }
 }
 
-/// `path`, with its leading `from` replaced by `to`.
+/// `path`, with its leading `from` replaced by `to`. All three are spelt plainly, with no `//`.
 pub fn rebase(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
-    let rest = path.strip_prefix(from).ok()?;
-    Some(if rest.as_os_str().is_empty() { to.into() } else { to.join(rest) })
+    match path.as_os_str().as_bytes().strip_prefix(from.as_os_str().as_bytes())? {
+        [] => Some(to.into()),
+        [b'/', rest @ ..] => Some(to.join(OsStr::from_bytes(rest))),
+        _ => None,
+    }
 }
 
 #[cfg(test)]

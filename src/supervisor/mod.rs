@@ -102,11 +102,16 @@ impl Starting {
             let answer = || presence.serve(places, network.as_ref(), &done);
             thread::Builder::new().spawn_scoped(threads, answer).inspect_err(|_| done.ring())?;
             let on_resume = &|| guard::lock(&guard).catch_up();
-            let status = Session { running, signals, terminal, mailbox, say, on_resume }.attend();
+            let status =
+                Session { running: &running, signals, terminal, mailbox, say, on_resume }.attend();
+            if status.is_err() {
+                running.end();
+            }
             done.ring();
             status
         });
 
+        // Init takes a while to go, and the tidying up need not wait for that.
         let guarded = guard.into_inner().unwrap_or_else(PoisonError::into_inner).finish();
         mailbox.take().iter().for_each(say);
         home.finish(say);

@@ -62,17 +62,25 @@ impl Placeholders {
         }
         Err(io::Error::other("another process keeps it locked"))
     }
-}
 
-impl Drop for Placeholders {
-    fn drop(&mut self) {
-        while let Some(lock) = self.locks.pop() {
+    /// Removes those that no other box holds, and gives their handles.
+    pub fn release(&mut self) -> Vec<OwnedFd> {
+        let release = |lock: Lock| {
             // Letting go first means that of two boxes which leave together, one gets the lock.
             let _ = fs::flock(&lock.handle, FlockOperation::Unlock);
             if fs::flock(&lock.handle, FlockOperation::NonBlockingLockExclusive).is_ok() {
                 let _ = lock.remove();
+                let _ = fs::flock(&lock.handle, FlockOperation::Unlock);
             }
-        }
+            lock.handle
+        };
+        self.locks.drain(..).rev().map(release).collect()
+    }
+}
+
+impl Drop for Placeholders {
+    fn drop(&mut self) {
+        self.release();
     }
 }
 

@@ -22,7 +22,7 @@ pub fn take_signals() -> io::Result<SignalFd> {
 }
 
 pub struct Session<'a> {
-    pub running: Running,
+    pub running: &'a Running,
     pub signals: SignalFd,
     pub terminal: Option<Terminal>,
     pub mailbox: &'a Mailbox,
@@ -32,11 +32,11 @@ pub struct Session<'a> {
 }
 
 impl Session<'_> {
-    /// Returns when the box is gone and the terminal is as it was.
+    /// Leaves the terminal as it was. After a status, only init is left of the box.
     pub fn attend(mut self) -> Result<u8> {
         loop {
             let mut ready = vec![
-                PollFd::new(&self.running, PollFlags::IN),
+                PollFd::new(self.running, PollFlags::IN),
                 PollFd::new(&self.signals, PollFlags::IN),
                 PollFd::new(&self.mailbox.bell, PollFlags::IN),
             ];

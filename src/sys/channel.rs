@@ -12,7 +12,8 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(8));
+const MAX_DESCRIPTORS: usize = 64;
+const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS));
 
 /// One end of a connection: it sends `Out` and receives `In`.
 pub struct Channel<Out, In> {
@@ -80,6 +81,17 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
 impl<Out, In> AsFd for Channel<Out, In> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
+    }
+}
+
+/// Closes descriptors whose last close is slow, without waiting for it: an inotify queue waits out
+/// a grace period, and a removed folder for the disk. Left in flight in a socket that holds
+/// itself, they are closed by the kernel's own collector.
+pub fn close_later(descriptors: Vec<OwnedFd>) {
+    if let Ok((sender, receiver)) = pair::<(), ()>() {
+        let all = [receiver.as_fd()].into_iter().chain(descriptors.iter().map(AsFd::as_fd));
+        let _ = sender.send_with(&(), &all.take(MAX_DESCRIPTORS).collect::<Vec<_>>());
+        drop(descriptors);
     }
 }
 

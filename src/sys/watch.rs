@@ -1,6 +1,5 @@
 //! Changes to the entries of folders, through inotify.
 
-use super::channel;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 use std::collections::HashMap;
@@ -110,14 +109,9 @@ impl AsFd for Watcher {
     }
 }
 
-impl Watcher {
-    /// Closing an inotify queue waits out a grace period that is longer than a whole short run.
-    /// Left in flight in a socket that holds itself, it is closed by the kernel's own collector.
-    pub fn close_without_waiting(self) {
-        if let Ok((sender, receiver)) = channel::pair::<(), ()>() {
-            let _ = sender.send_with(&(), &[receiver.as_fd(), self.as_fd()]);
-            drop(self);
-        }
+impl From<Watcher> for OwnedFd {
+    fn from(watcher: Watcher) -> Self {
+        watcher.queue
     }
 }
 

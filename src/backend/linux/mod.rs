@@ -20,7 +20,7 @@ use crate::sys::{channel, process};
 use anyhow::{Context, Result};
 use nix::sched::CloneFlags;
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::waitpid;
+use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
 use nix::unistd::Pid;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
@@ -75,6 +75,13 @@ impl Running {
         Ok(Entrance { init, user, mounts })
     }
 
+    /// Returns once nothing of the box is running.
+    pub fn end(&self) {
+        // When init dies, the kernel kills everything else in its PID namespace first.
+        let _ = kill(self.init, Signal::SIGKILL);
+        let _ = waitid(Id::Pid(self.init), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT);
+    }
+
     /// If the box is gone, the next event says so.
     pub fn order(&self, order: Order) {
         let _ = self.channel.send(&order);
@@ -100,8 +107,7 @@ impl AsFd for Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        // When init dies, the kernel kills everything else in its PID namespace first.
-        let _ = kill(self.init, Signal::SIGKILL);
+        self.end();
         let _ = waitpid(self.init, None);
     }
 }

@@ -18,6 +18,7 @@ use crate::failure::{Failure, Message};
 use crate::plan::restrict::{Findings, Restricted, Status, sockets};
 use crate::policy::restrictions::Effect;
 use crate::policy::view::Kind;
+use crate::sys::channel;
 use crate::sys::dir::Dir;
 use crate::sys::watch::{Change, Watcher};
 use crate::workspace::aside::Shelf;
@@ -156,8 +157,11 @@ impl<'a> Guard<'a> {
                 );
             }
         }
-        self.watcher.close_without_waiting();
+        // The box's mounts go first, all at once. Each removal would otherwise take one off.
         drop(self.entrance);
+        let mut slow_to_close = vec![self.watcher.into()];
+        slow_to_close.extend(self.placeholders.release());
+        channel::close_later(slow_to_close);
         self.stopped.map_or(Ok(()), Err)
     }
 
