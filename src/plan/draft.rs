@@ -6,6 +6,7 @@ use crate::failure::{Failure, Message};
 use crate::policy::Policy;
 use crate::policy::view::{Access, Kind, Node, Reason, View};
 use md5::{Digest, Md5};
+use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 pub struct Draft<'a> {
@@ -20,6 +21,8 @@ pub struct Draft<'a> {
     pub granted: Vec<PathBuf>,
     pub folders: Vec<PathBuf>,
     pub records: Vec<(PathBuf, Vec<u8>)>,
+    /// Variables that the box needs. Those of `env.set` still win.
+    pub variables: Vec<(&'static str, OsString)>,
     pub notes: Vec<Message>,
 }
 
@@ -35,6 +38,7 @@ impl<'a> Draft<'a> {
             granted: Vec::new(),
             folders: Vec::new(),
             records: Vec::new(),
+            variables: Vec::new(),
             notes: Vec::new(),
         }
     }

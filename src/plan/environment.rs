@@ -26,7 +26,6 @@ pub fn build(
     draft: &mut Draft,
     programs: &Allowlist,
     shell: &Path,
-    for_git: &[(&str, &str)],
     for_clients: Vec<(&str, OsString)>,
 ) -> Vec<Variable> {
     let (places, policy) = (draft.places, draft.policy);
@@ -63,8 +62,8 @@ pub fn build(
     for (name, value) in network::variables(*policy.network) {
         set(name, value.into(), false);
     }
-    for (name, value) in for_git {
-        set(name, value.into(), false);
+    for (name, value) in std::mem::take(&mut draft.variables) {
+        set(name, value, false);
     }
     for Sourced { value: variable, source } in &policy.set {
         match (source, variable.value.to_str()) {

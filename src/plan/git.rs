@@ -17,8 +17,8 @@ const CONFIG: &str = "/.boxrun/git/config";
 const MASKS: &str = "/.boxrun/git/masks";
 const IGNORE: &str = "/.boxrun/git/ignore";
 
-/// Writes the files, and gives the variables that lead git to them.
-pub fn configure(draft: &mut Draft, restricted: &Restricted) -> Vec<(&'static str, &'static str)> {
+/// Writes the files, and sets the variables that lead git to them.
+pub fn configure(draft: &mut Draft, restricted: &Restricted) {
     let project = &draft.places.project;
     let own = restricted
         .repositories
@@ -65,7 +65,7 @@ pub fn configure(draft: &mut Draft, restricted: &Restricted) -> Vec<(&'static st
             ("GIT_CONFIG_VALUE_0", MASKS),
         ]);
     }
-    environment
+    draft.variables.extend(environment.into_iter().map(|(name, value)| (name, value.into())));
 }
 
 /// Has each repository ignore the mounts in it, which git could neither add nor clean away.

@@ -144,8 +144,8 @@ fn lay_out<'a>(places: &'a Places, loaded: &'a Loaded, request: &Request) -> Res
     // Nothing of the host's is added below this line, so the restrictions have the last word.
     grants::keep_own_folders(&mut draft)?;
     let restricted = restrict::apply(&mut draft, &home.store)?;
-    let for_git = git::configure(&mut draft, &restricted);
-    let environment = environment::build(&mut draft, &programs, &shell, &for_git, for_clients);
+    git::configure(&mut draft, &restricted);
+    let environment = environment::build(&mut draft, &programs, &shell, for_clients);
     home.finish(&draft);
     Ok(Layout { draft, home, programs, restricted, argv, environment })
 }
