@@ -16,6 +16,7 @@ macro_rules! table {
 table!(SYSTEM: System = "system.toml");
 table!(PATHS: Paths = "paths.toml");
 table!(HOSTS: BTreeMap<String, Vec<String>> = "hosts.toml");
+table!(INSTALLS: Installs = "installs.toml");
 table!(PROGRAMS: Programs = "programs.toml");
 
 /// What every box sees of the operating system.
@@ -39,6 +40,27 @@ pub struct Paths {
     pub dotenv: Vec<String>,
     pub dependencies: Vec<String>,
     pub secrets: Vec<String>,
+}
+
+/// Where programs live outside the system's folders. The file says what each field means.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Installs {
+    pub bin_folders: Vec<String>,
+    pub markers: Vec<String>,
+    pub secrets: Vec<String>,
+    pub installs: Vec<Install>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Install {
+    pub at: Vec<String>,
+    pub shows: Vec<String>,
+    pub variable: Option<String>,
+    pub programs: Vec<String>,
+    pub needed_by: Vec<String>,
+    pub in_home: bool,
 }
 
 #[derive(Deserialize)]
@@ -78,6 +100,7 @@ mod tests {
     #[test]
     fn the_tables_parse_and_groups_name_only_groups_that_exist() {
         assert!(SYSTEM.bin_folders.contains(&"/usr/bin".into()));
+        assert!(INSTALLS.installs.iter().all(|install| !install.at.is_empty()));
         let members = PROGRAMS.groups.values().flat_map(|group| &group.programs);
         for group in members.filter_map(|name| name.strip_prefix('@')) {
             assert!(PROGRAMS.groups.contains_key(group), "@{group}");

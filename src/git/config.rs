@@ -86,6 +86,14 @@ impl Variable {
         size_of::<Self>() + self.section.len() + self.name.len() + texts.sum::<usize>()
     }
 
+    pub fn is_true(&self) -> bool {
+        self.value.as_ref().is_none_or(|value| {
+            ["true", "yes", "on", "1"]
+                .iter()
+                .any(|word| value.eq_ignore_ascii_case(word.as_bytes()))
+        })
+    }
+
     pub fn key(&self) -> String {
         let subsection =
             self.subsection.iter().map(|name| format!(".{}", String::from_utf8_lossy(name)));

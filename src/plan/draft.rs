@@ -19,6 +19,8 @@ pub struct Draft<'a> {
     pub untrusted: Vec<PathBuf>,
     /// Granted paths, as the user spelt them.
     pub granted: Vec<PathBuf>,
+    /// Credential files in the installs that are shown.
+    pub secrets: Vec<PathBuf>,
     pub folders: Vec<PathBuf>,
     pub records: Vec<(PathBuf, Vec<u8>)>,
     /// Variables that the box needs. Those of `env.set` still win.
@@ -36,6 +38,7 @@ impl<'a> Draft<'a> {
             view: View::default(),
             untrusted: vec![places.project.clone()],
             granted: Vec::new(),
+            secrets: Vec::new(),
             folders: Vec::new(),
             records: Vec::new(),
             variables: Vec::new(),

@@ -1,7 +1,7 @@
 //! The box's environment: nothing of the host's but what the policy passes.
 
 use super::draft::Draft;
-use super::programs::Allowlist;
+use super::programs::{Allowlist, VIRTUALENVS};
 use super::{BOX_HOME, network, system};
 use crate::policy::value::UserMode;
 use crate::policy::view::Reason;
@@ -20,7 +20,9 @@ pub struct Variable {
 }
 
 /// What is in the box's PATH last: where installers put programs in its home.
-const HOME_BINS: &[&str] = &[".local/bin"];
+const HOME_BINS: &[&str] = &[".local/bin", ".cargo/bin", "go/bin"];
+/// Passed in when they name something that the box can see.
+const LOCATIONS: &[&str] = &["VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT"];
 
 pub fn build(
     draft: &mut Draft,
@@ -36,6 +38,18 @@ pub fn build(
     let mut set = |name: &str, value: OsString, private| {
         variables.insert(name.to_owned(), Variable { name: name.into(), value, private });
     };
+    for name in LOCATIONS {
+        let Some(path) = env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
+        else {
+            continue;
+        };
+        if let Some(found) =
+            draft.locate(&path).ok().filter(|found| draft.view.backing(&found.real).is_some())
+        {
+            draft.show_links(&found, &Reason::built_in("named in a variable"));
+            set(name, path.into(), false);
+        }
+    }
     for (name, value) in for_clients {
         set(name, value, false);
     }
@@ -94,6 +108,8 @@ fn search_path(draft: &mut Draft, programs: &Allowlist) -> OsString {
             folders.push(folder);
         }
     }
+    let virtualenvs = VIRTUALENVS.iter().map(|name| draft.places.project.join(name).join("bin"));
+    folders.extend(virtualenvs.filter(|folder| draft.host.exists(folder)));
     folders.extend(HOME_BINS.iter().map(|folder| Path::new(BOX_HOME).join(folder)));
     folders.retain(|folder| !folder.as_os_str().as_encoded_bytes().contains(&b':'));
     env::join_paths(folders).unwrap_or_default()

@@ -37,6 +37,7 @@ pub fn configure(draft: &mut Draft, restricted: &Restricted) {
         settings.all.iter().filter(|setting| setting.applies && setting.scope == Scope::System);
     let mut variables: Vec<_> =
         system.map(|setting| setting.variable.clone()).filter(|v| !v.is_credential()).collect();
+    variables.extend(super::identity::variables(draft, &settings));
     variables.extend([
         // Both would otherwise try to record an upstream in the read-only config.
         Variable::new("push.default", None, "current"),

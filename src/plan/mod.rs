@@ -10,6 +10,8 @@ mod git;
 mod grants;
 pub mod home;
 mod host;
+pub mod identity;
+mod installs;
 pub mod network;
 mod programs;
 pub mod restrict;

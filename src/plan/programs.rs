@@ -6,10 +6,11 @@
 use super::Request;
 use super::draft::Draft;
 use super::host::{Found, Resolved};
+use super::installs::{self, Installs, Located};
 use crate::config::data::{PROGRAMS, SYSTEM};
 use crate::failure::Failure;
 use crate::policy::value::ProgramSpec;
-use crate::policy::view::{Node, Reason};
+use crate::policy::view::{Access, Kind, Node, Reason};
 use crate::sys::dir;
 use anyhow::{Result, bail};
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,6 +22,8 @@ use std::path::{Path, PathBuf};
 /// The kernel executes one of these along with each dynamically linked program.
 const LOADERS: &[&str] = &["/lib64/ld-*", "/lib/ld-*"];
 
+pub const VIRTUALENVS: &[&str] = &[".venv", "venv"];
+
 pub struct Allowlist {
     /// Why every system program is allowed, if it is.
     pub all: Option<Reason>,
@@ -29,7 +32,7 @@ pub struct Allowlist {
     pub search: Vec<Resolved>,
     /// The allowed files, and the trees that come with them.
     executable: BTreeSet<PathBuf>,
-    installs: Option<Vec<Resolved>>,
+    installs: Installs,
 }
 
 impl Allowlist {
@@ -41,7 +44,7 @@ impl Allowlist {
             names: BTreeMap::new(),
             search: search_folders(draft),
             executable: BTreeSet::new(),
-            installs: None,
+            installs: Installs::default(),
         };
         list.show_bin_folders(draft);
         for spec in &policy.programs {
@@ -55,6 +58,10 @@ impl Allowlist {
                 }
             }
         }
+        if let Some(reason) = list.all.clone() {
+            list.show_installs_on_path(draft, &reason);
+        }
+        list.allow_virtualenv(draft);
         Ok(list)
     }
 
@@ -74,6 +81,66 @@ impl Allowlist {
             for needs in &PROGRAMS.needs {
                 needs.readonly.iter().for_each(|path| draft.show_readonly(path.as_ref(), &reason));
                 self.executable.extend(needs.helpers.iter().map(PathBuf::from));
+            }
+        }
+    }
+
+    fn show_installs_on_path(&mut self, draft: &mut Draft, reason: &Reason) {
+        for folder in self.search.clone() {
+            if draft.view.backing(&folder.real).is_some() {
+                continue;
+            }
+            if let Some(install) = self.installs.holding(draft, &folder.real.join("program")) {
+                self.show_install(draft, &install, reason);
+            } else if installs::is_bin_folder(draft, &folder.real) {
+                draft.show_readonly(&folder.real, reason);
+                self.executable.insert(folder.real.clone());
+                for name in draft.host.list(&folder.real).to_vec() {
+                    self.show_needs(draft, &name, reason);
+                }
+            }
+        }
+    }
+
+    fn show_install(&mut self, draft: &mut Draft, install: &Located, reason: &Reason) {
+        self.executable.extend(self.installs.show(draft, install, reason));
+        install.kind.programs.iter().for_each(|name| self.allow(draft, name.as_ref(), reason));
+    }
+
+    /// A project's virtualenv links to its interpreter. A box may have made that link, so it counts
+    /// only if it leads to a Python that is installed in one of the usual ways.
+    fn allow_virtualenv(&mut self, draft: &mut Draft) {
+        let Some(reason) = self.names.get(OsStr::new("python3")).or(self.all.as_ref()).cloned()
+        else {
+            return;
+        };
+        let active = std::env::var_os("VIRTUAL_ENV").map(PathBuf::from);
+        for folder in VIRTUALENVS.iter().map(|name| draft.places.project.join(name)).chain(active) {
+            let python = draft.host.resolve(&folder.join("bin/python"));
+            let is_python =
+                python.real.file_name().is_some_and(|name| name.as_bytes().starts_with(b"py"));
+            let outside = python
+                .links
+                .iter()
+                .map(|link| &link.at)
+                .chain([&python.real])
+                .find(|hop| !draft.is_untrusted(hop));
+            let Some(outside) = outside.filter(|_| is_python && python.found == Found::Program)
+            else {
+                continue;
+            };
+            let is_on_path =
+                self.search.iter().any(|folder| python.real.parent() == Some(&folder.real));
+            if is_on_path || self.installs.holding(draft, &python.real).is_some() {
+                let links = python
+                    .links
+                    .iter()
+                    .filter(|link| !draft.is_untrusted(&link.at))
+                    .cloned()
+                    .collect();
+                draft.show_links(&Resolved { links, ..python.clone() }, &reason);
+                self.allow_file(draft, outside, &reason);
+                self.allow_file(draft, &python.real, &reason);
             }
         }
     }
@@ -98,9 +165,9 @@ impl Allowlist {
 
     fn allow_group(&mut self, draft: &mut Draft, name: &str, reason: &Reason) -> Result<()> {
         if name == "project" {
-            let project = &draft.places.project;
+            let files = project_files(draft, self.all.is_none());
             for (name, group) in &PROGRAMS.groups {
-                if group.markers.iter().any(|marker| draft.host.exists(&project.join(marker))) {
+                if group.markers.iter().any(|marker| files.contains(OsStr::new(marker))) {
                     self.allow_group(draft, name, reason)?;
                 }
             }
@@ -131,9 +198,18 @@ impl Allowlist {
         for path in &found {
             self.allow_file(draft, path, reason);
         }
-        let applies =
-            |of: &[String]| !found.is_empty() && of.iter().any(|program| name == &**program);
-        for needs in PROGRAMS.needs.iter().filter(|needs| applies(&needs.of)) {
+        if !found.is_empty() {
+            self.show_needs(draft, name, reason);
+        }
+    }
+
+    fn show_needs(&mut self, draft: &mut Draft, name: &OsStr, reason: &Reason) {
+        for install in self.installs.needed_by(draft, name) {
+            self.show_install(draft, &install, reason);
+        }
+        for needs in
+            PROGRAMS.needs.iter().filter(|needs| needs.of.iter().any(|program| name == &**program))
+        {
             needs.programs.iter().for_each(|name| self.allow(draft, name.as_ref(), reason));
             needs.readonly.iter().for_each(|path| draft.show_readonly(path.as_ref(), reason));
             self.executable.extend(needs.helpers.iter().map(PathBuf::from));
@@ -155,16 +231,23 @@ impl Allowlist {
             return;
         }
         draft.show_links(&program, reason);
+        // A shim is a link in one install to a program in another.
+        for hop in program.links.iter().map(|link| &link.at).chain([&program.real]) {
+            let is_system = hop
+                .parent()
+                .is_some_and(|folder| folder == Path::new("/") || is_system_folder(folder));
+            if !is_system
+                && draft.view.backing(hop).is_none()
+                && let Some(install) = self.installs.holding(draft, hop)
+            {
+                self.show_install(draft, &install, reason);
+            }
+        }
         if !self.executable.insert(program.real.clone()) {
             return;
         }
         if draft.view.backing(&program.real).is_none() {
-            if let Some(install) = self.install_of(draft, &program.real) {
-                draft.show_links(&install, reason);
-                draft.show_readonly(&install.real, reason);
-                self.executable.insert(install.real);
-            }
-            draft.show_readonly(&program.real, reason);
+            draft.view.grant(&program.real, Kind::File, Access::Readonly, reason.clone());
         }
         for word in interpreter(&program.real) {
             let path = Path::new(&word);
@@ -175,16 +258,6 @@ impl Allowlist {
                 self.allow(draft, name, reason);
             }
         }
-    }
-
-    fn install_of(&mut self, draft: &mut Draft, program: &Path) -> Option<Resolved> {
-        let installs = self.installs.get_or_insert_with(|| {
-            let patterns = draft.policy.installs.iter();
-            let paths: Vec<_> = patterns.flat_map(|pattern| draft.expand(&pattern.0)).collect();
-            let found = paths.iter().filter_map(|path| draft.locate(path).ok()).collect::<Vec<_>>();
-            found.into_iter().filter(|tree| !draft.places.home.starts_with(&tree.real)).collect()
-        });
-        installs.iter().find(|install| program.starts_with(&install.real)).cloned()
     }
 
     /// Whether the host's `program`, a path without links, may be executed.
@@ -211,6 +284,25 @@ impl Allowlist {
             |file: &Resolved| file.kind().is_some() && draft.view.backing(&file.real).is_some();
         Ok(Some(found.into_iter().filter(shown).map(|file| file.real.into()).collect()))
     }
+}
+
+fn is_system_folder(folder: &Path) -> bool {
+    SYSTEM.bin_folders.iter().any(|system| folder.as_os_str() == &**system)
+}
+
+/// The names at the project's top and in the working directory and, for a repository of several
+/// parts, in the folders at the top.
+fn project_files(draft: &mut Draft, parts_too: bool) -> BTreeSet<OsString> {
+    const MAX_PARTS: usize = 40;
+    let project = &draft.places.project;
+    let parts = project.read_dir().into_iter().flatten().flatten().filter(|entry| {
+        !entry.file_name().as_bytes().starts_with(b".")
+            && entry.file_type().is_ok_and(|kind| kind.is_dir())
+    });
+    let parts = parts.map(|entry| entry.path()).take(if parts_too { MAX_PARTS } else { 0 });
+    let folders =
+        [project.clone(), draft.places.working_directory().into()].into_iter().chain(parts);
+    folders.flat_map(|folder| draft.host.list(&folder).to_vec()).collect()
 }
 
 fn search_folders(draft: &mut Draft) -> Vec<Resolved> {

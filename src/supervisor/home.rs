@@ -4,6 +4,7 @@ use super::{Say, sync};
 use crate::failure::{Failure, Message};
 use crate::git;
 use crate::plan::home::{FILES, Home, Transfer};
+use crate::plan::identity;
 use crate::policy::view::Kind;
 use crate::sys::dir::{self, Dir, if_present};
 use anyhow::{Context, Result};
@@ -104,10 +105,11 @@ impl<'a> Prepared<'a> {
             let variables = git::config::parse(&contents).map_err(|malformed| {
                 io::Error::other(format!("line {} is malformed", malformed.line))
             })?;
-            contents = git::config::render(variables.iter().filter(|variable| {
-                // The box's git gets the ignore file's text, with the masks added, by another way.
-                !variable.is_credential() && !variable.is("core.excludesfile")
-            }));
+            contents = git::config::render(
+                variables
+                    .iter()
+                    .filter(|variable| !variable.is_credential() && !identity::replaces(variable)),
+            );
         }
         folder.replace(name, &contents, original.mode() & 0o700 | 0o600)?;
         folder.file(name)?.set_modified(original.modified()?)

@@ -106,6 +106,15 @@ pub fn gather(draft: &mut Draft) -> Restrictions {
             own.clone(),
         );
     }
+    for file in &draft.secrets {
+        rules.add_path(
+            Effect::Hide,
+            Rank::BuiltIn,
+            file,
+            false,
+            Reason::built_in("an install's credentials"),
+        );
+    }
     for script in hook_scripts(draft) {
         rules.add_path(
             Effect::Protect,

@@ -59,7 +59,7 @@ impl World {
             .args(["--mount", "--net", "--ipc", "--uts"])
             .args(["--pid", "--fork", "--kill-child", "--mount-proc"])
             .args(["setsid", "sh", "-ec", include_str!("world.sh"), "world"])
-            .args([env!("CARGO_BIN_EXE_boxrun"), &owner])
+            .args([env!("CARGO_BIN_EXE_boxrun"), &owner, env!("CARGO")])
             .current_dir(env!("CARGO_MANIFEST_DIR"))
             .env_clear()
             .env("PATH", ADMIN_PATH);

@@ -1,8 +1,8 @@
 # The first process of a World: lays out the fake host, then keeps its namespaces alive.
-# Runs in the checkout. Arguments: the boxrun binary, and the owner of the login home.
+# Runs in the checkout. Arguments: the boxrun binary, the owner of the login home, and cargo.
 
 # The mounts below may cover the checkout; an open file and the working directory outlast that.
-exec 3<"$1"
+exec 3<"$1" 4<"${3%/bin/*}"
 umask 022
 
 ip link set lo up
@@ -18,6 +18,8 @@ cat <&3 >/opt/harness/bin/boxrun
 cat scripts/cursor-agent-sandboxed >/opt/harness/bin/cursor-agent-sandboxed
 cp -r tests/fixtures /opt/harness
 chmod -R a+rx /opt/harness
+mkdir /opt/harness/rust
+mount --no-canonicalize --rbind /proc/self/fd/4 /opt/harness/rust
 
 mkdir -p /home/user/project /home/user/.ssh
 echo dummy-secret >/home/user/.ssh/id_ed25519

@@ -1,0 +1,141 @@
+//! The install that a program outside the system's folders belongs to, and cannot run without.
+
+use super::draft::Draft;
+use super::host::{Found, Resolved};
+use crate::config::data::{INSTALLS, Install};
+use crate::policy::view::Reason;
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+/// How far above a program a marker is looked for: `env/lib/package/bin/tool`.
+const MARKER_LEVELS: usize = 6;
+
+/// A profile's `programs.installs`, and an install that its marker gave away.
+static WHOLE: LazyLock<Install> = LazyLock::new(Install::default);
+
+#[derive(Default)]
+pub struct Installs {
+    /// Worked out when first needed. Most boxes hold only system programs.
+    known: Option<Vec<Located>>,
+    shown: HashSet<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct Located {
+    root: Resolved,
+    pub kind: &'static Install,
+}
+
+impl Installs {
+    fn known(&mut self, draft: &mut Draft) -> &[Located] {
+        self.known.get_or_insert_with(|| {
+            let of_profile =
+                draft.policy.installs.iter().map(|pattern| (pattern.0.clone(), &*WHOLE));
+            let built_in = INSTALLS.installs.iter().flat_map(|kind| {
+                kind.at.iter().filter_map(move |at| Some((with_variable(at)?, kind)))
+            });
+            let mut known = Vec::new();
+            for (pattern, kind) in of_profile.chain(built_in) {
+                for path in draft.expand(&pattern) {
+                    known.extend(locate(draft, &path).map(|root| Located { root, kind }));
+                }
+            }
+            known
+        })
+    }
+
+    /// The install that holds `path`, which has no link but perhaps its last name.
+    pub fn holding(&mut self, draft: &mut Draft, path: &Path) -> Option<Located> {
+        let listed =
+            self.known(draft).iter().find(|install| path.starts_with(&install.root.real)).cloned();
+        listed.or_else(|| {
+            // Packages find each other through the outermost node_modules.
+            let packages =
+                path.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
+            let mut above = path.ancestors().skip(1).take(MARKER_LEVELS);
+            let marked = above.find(|folder| {
+                INSTALLS.markers.iter().any(|marker| draft.host.exists(&folder.join(marker)))
+            });
+            let unpacked = path
+                .ancestors()
+                .nth(2)
+                .filter(|top| draft.host.exists(&top.join("include/node/node.h")));
+            let root = [marked, unpacked, packages]
+                .into_iter()
+                .flatten()
+                .find_map(|root| locate(draft, root))?;
+            Some(Located { root, kind: &WHOLE })
+        })
+    }
+
+    pub fn needed_by(&mut self, draft: &mut Draft, program: &OsStr) -> Vec<Located> {
+        let needs = |kind: &Install| kind.needed_by.iter().any(|name| program == &**name);
+        if !INSTALLS.installs.iter().any(needs) {
+            return Vec::new();
+        }
+        // Of the places where one kind may be, the first counts: a variable before the default.
+        let mut found: Vec<_> =
+            self.known(draft).iter().filter(|install| needs(install.kind)).cloned().collect();
+        found.dedup_by(|later, first| {
+            std::ptr::eq(later.kind, first.kind) && first.kind.variable.is_some()
+        });
+        found
+    }
+
+    /// Shows an install, less its credentials. Gives the trees that this has added.
+    pub fn show(
+        &mut self,
+        draft: &mut Draft,
+        Located { root, kind }: &Located,
+        reason: &Reason,
+    ) -> Vec<PathBuf> {
+        if !self.shown.insert(root.real.clone()) {
+            return Vec::new();
+        }
+        draft.show_links(root, reason);
+        let parts = match &kind.shows[..] {
+            [] => vec![root.real.clone()],
+            parts => parts.iter().map(|part| root.real.join(part)).collect(),
+        };
+        parts.iter().for_each(|part| draft.show_readonly(part, reason));
+        for pattern in &INSTALLS.secrets {
+            let files = draft.host.expand(&root.real, pattern.as_ref());
+            let found: Vec<_> = files.into_iter().filter(|file| draft.host.exists(file)).collect();
+            draft.secrets.extend(found);
+        }
+        draft
+            .variables
+            .extend(kind.variable.as_deref().map(|name| (name, root.real.clone().into())));
+        draft.granted.extend(
+            kind.in_home.then(|| root.links.first().map_or(&root.real, |link| &link.at).clone()),
+        );
+        parts
+    }
+}
+
+/// Whether `folder` is one of those in which a language's tools put single programs.
+pub fn is_bin_folder(draft: &mut Draft, folder: &Path) -> bool {
+    let mut named = INSTALLS.bin_folders.iter().filter_map(|text| with_variable(text));
+    named
+        .any(|path| locate(draft, &draft.absolute(&path)).is_some_and(|found| found.real == folder))
+}
+
+/// An install is never so wide as to be the home, or a folder in which everything keeps its data.
+fn locate(draft: &mut Draft, path: &Path) -> Option<Resolved> {
+    let root = draft.locate(path).ok().filter(|root| root.found != Found::Nothing)?;
+    let home = &draft.places.home;
+    let general =
+        [home.join(".local/share"), home.join(".config"), home.join(".cache"), "/usr/local".into()];
+    let too_wide = general.iter().any(|folder| folder.starts_with(&root.real));
+    (!too_wide && !draft.is_untrusted(&root.real)).then_some(root)
+}
+
+/// `None` if the path starts with a variable that is not set to an absolute path.
+fn with_variable(text: &str) -> Option<PathBuf> {
+    let Some(named) = text.strip_prefix('$') else { return Some(text.into()) };
+    let (variable, rest) = named.split_once('/').unwrap_or((named, ""));
+    let base = std::env::var_os(variable).map(PathBuf::from).filter(|base| base.is_absolute())?;
+    Some(base.join(rest))
+}
