@@ -23,7 +23,13 @@ const BUILT_IN: &[(&str, &str)] = embedded!(
     "default",
     "strict",
     "agent",
+    "aider",
+    "claude",
+    "codex",
+    "copilot",
     "cursor-agent",
+    "gemini",
+    "opencode",
     "cursor-sandbox",
     "shared-build-cache"
 );

@@ -79,7 +79,13 @@ impl<'a> Draft<'a> {
         let words = cwd.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         // An empty name would share the folder that holds every project's history.
         let slug = Some(words.collect::<Vec<_>>().join("-")).filter(|slug| !slug.is_empty());
-        text.replace("{cwd_md5}", &md5).replace("{cwd_slug}", slug.as_ref().unwrap_or(&md5)).into()
+        // As JavaScript counts characters. Claude Code shortens a longer name in a way of its own.
+        let dash = |unit| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).unwrap_or(b'-');
+        let dashes: String = cwd.encode_utf16().map(dash).map(char::from).collect();
+        text.replace("{cwd_md5}", &md5)
+            .replace("{cwd_slug}", slug.as_ref().unwrap_or(&md5))
+            .replace("{cwd_dashes}", if dashes.len() <= 200 { &dashes } else { &md5 })
+            .into()
     }
 
     pub fn is_untrusted(&self, path: &Path) -> bool {

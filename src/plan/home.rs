@@ -9,6 +9,7 @@ use crate::policy::value::{HomePath, HomeScope};
 use crate::policy::view::{Access, Kind, Node, Reason};
 use crate::sys::dir::unique_name;
 use anyhow::{Result, bail};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// The name of the home itself in its [`Home::store`].
@@ -21,6 +22,8 @@ pub struct Home {
     pub temporary: bool,
     pub copy: Vec<Transfer>,
     pub sync: Vec<Transfer>,
+    /// For some of those files, by their path inside, the only fields that pass.
+    pub fields: BTreeMap<PathBuf, Vec<String>>,
     /// Files on the host to create, with this text, if they are missing.
     pub held: Vec<(PathBuf, String)>,
     /// Links to granted paths under the login home, so that `~/notes` works.
@@ -65,8 +68,12 @@ pub(super) fn show(draft: &mut Draft) -> Result<Home> {
         paths.iter().map(|path| transfer(draft, path)).collect::<Result<Vec<_>>>()
     };
     let (copy, sync) = (transfers(&policy.copy)?, transfers(&policy.sync)?);
+    let mut fields = BTreeMap::<_, Vec<_>>::new();
+    for file in &policy.fields {
+        fields.entry(draft.fill(&file.path.0)).or_default().extend(file.names.iter().cloned());
+    }
     let temporary = *policy.home_scope == HomeScope::Temporary;
-    Ok(Home { store, temporary, copy, sync, held, ..Home::default() })
+    Ok(Home { store, temporary, copy, sync, fields, held, ..Home::default() })
 }
 
 fn transfer(draft: &mut Draft, path: &HomePath) -> Result<Transfer> {

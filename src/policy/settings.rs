@@ -133,6 +133,8 @@ settings! {
     "home.copy" => Copy, copy: Many<HomePath>;
     /// Files copied both ways, for logins whose tokens rotate.
     "home.sync" => Sync, sync: Many<HomePath>;
+    /// JSON files of home.copy and home.sync, each with the only top-level fields that pass.
+    "home.fields" => Fields, fields: Many<FileFields>;
     /// The host's own folders, writable in the box's home.
     "home.share" => Share, share: Many<HomePath>;
     /// Files in a shared folder that stay read-only, each with its text for when it is missing.

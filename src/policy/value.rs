@@ -217,6 +217,29 @@ impl fmt::Display for HomePath {
     }
 }
 
+/// Top-level fields of a JSON file, written with spaces between them.
+#[derive(Debug, Clone, PartialEq)]
+pub struct FileFields {
+    pub path: HomePath,
+    pub names: Vec<String>,
+}
+
+impl Value for FileFields {
+    const SHAPE: Shape = Shape::Pair;
+
+    fn read(literal: Literal) -> Result<Self, Invalid> {
+        let Literal::Pair(path, names) = literal else { return Err(Invalid::not(Shape::Pair)) };
+        let names = names.split_whitespace().map(String::from).collect();
+        Ok(Self { path: HomePath::read(Literal::Text(path))?, names })
+    }
+}
+
+impl fmt::Display for FileFields {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} = {:?}", self.path, self.names.join(" "))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct HeldFile {
     pub path: HomePath,

@@ -37,8 +37,8 @@ impl Policy {
 
             // `readonly` shows a path, and `hold` writes one on the host.
             Readonly(_) | Writable(_) | Unhide(_) | Unprotect(_) | Socket(_) | Copy(_)
-            | Sync(_) | Share(_) | Hold(_) | Program(_) | Search(_) | Install(_) | Pass(_)
-            | Set(_) | AllowHost(_) | AllowPrivate(_) | Publish(_) | ReachPort(_)
+            | Sync(_) | Fields(_) | Share(_) | Hold(_) | Program(_) | Search(_) | Install(_)
+            | Pass(_) | Set(_) | AllowHost(_) | AllowPrivate(_) | Publish(_) | ReachPort(_)
             | CommandAllow(_) | CommandUnboxed(_) | ResumeWhen(_) | ResumeUnless(_)
             | ResumeValued(_) => true,
         }

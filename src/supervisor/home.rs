@@ -1,6 +1,9 @@
 //! Gets the box's home ready, whatever an earlier box left in it.
 
-use super::{Say, sync};
+use super::fields::{self, Fields};
+use super::mailbox::{Bell, Mailbox};
+use super::sync::{Login, Moment};
+use super::{Say, live_sync};
 use crate::failure::{Failure, Message};
 use crate::git;
 use crate::plan::home::{FILES, Home, Transfer};
@@ -68,12 +71,47 @@ impl<'a> Prepared<'a> {
         self.sync(say);
     }
 
+    /// Passes each change to a login on, until `done` rings.
+    pub fn keep_in_sync(&self, done: &Bell, mailbox: &Mailbox) {
+        if let Err(error) = live_sync::follow(self.logins(), &self.plan.store.join(FILES), done) {
+            mailbox.post(Message::new(format!(
+                "logins will be synced only when the box ends, since they cannot be watched: \
+                 {error}; raise the fs.inotify limits with sysctl"
+            )));
+        }
+    }
+
     fn sync(&self, say: Say) {
-        for file in &self.plan.sync {
-            if let Err(error) = sync::reconcile(&self.store, &self.files, file) {
-                say(&Message::new(format!("{} was not synced: {error}", file.host.display())));
+        for login in self.logins() {
+            if let Err(error) = login.reconcile(Moment::AtRest) {
+                let path = login.file.host.display();
+                say(&Message::new(format!("{path} was not synced: {error}")));
             }
         }
+    }
+
+    fn logins(&self) -> impl Iterator<Item = Login<'_>> {
+        let Self { plan, store, files } = self;
+        plan.sync.iter().map(|file| Login { store, files, file, fields: self.fields(&file.inside) })
+    }
+
+    fn fields(&self, inside: &Path) -> Option<Fields<'_>> {
+        self.plan.fields.get(inside).map(|names| Fields(names))
+    }
+
+    /// Sets the host's `fields` in the box's file, whose other fields are the box's own.
+    fn copy_fields(&self, source: &std::fs::File, inside: &Path, fields: Fields) -> io::Result<()> {
+        let Some(picked) = fields.pick(&dir::read_all(source, MAX_COPIED_FILE)?)? else {
+            return Ok(());
+        };
+        let (folder, name) = self.files.walk_to(inside, enter)?;
+        set_aside(&folder, name)?;
+        let own = folder.file(name).and_then(|file| dir::read_all(&file, MAX_COPIED_FILE)).ok();
+        let merged = fields::merge(own.as_deref(), &picked)?;
+        if own.is_some_and(|own| own == merged) {
+            return Ok(());
+        }
+        folder.replace(name, &merged, 0o600)
     }
 
     fn copy(&self, file: &Transfer, levels: usize) -> io::Result<()> {
@@ -93,6 +131,9 @@ impl<'a> Prepared<'a> {
     }
 
     fn copy_file(&self, source: &std::fs::File, inside: &Path) -> io::Result<()> {
+        if let Some(fields) = self.fields(inside) {
+            return self.copy_fields(source, inside, fields);
+        }
         let original = source.metadata()?;
         let (folder, name) = self.files.walk_to(inside, enter)?;
         match folder.file(name).and_then(|file| file.metadata()?.modified()) {

@@ -1,8 +1,10 @@
 //! One run, seen from outside the box: prepare the host, start the box, attend it, and tidy up.
 
 pub mod control;
+mod fields;
 mod guard;
 mod home;
+mod live_sync;
 pub mod log;
 mod mailbox;
 mod network;
@@ -98,6 +100,10 @@ impl Starting {
                     })
                 };
                 thread::Builder::new().spawn_scoped(threads, serve).inspect_err(|_| done.ring())?;
+            }
+            if !plan.home.sync.is_empty() {
+                let sync = || home.keep_in_sync(&done, mailbox);
+                thread::Builder::new().spawn_scoped(threads, sync).inspect_err(|_| done.ring())?;
             }
             let answer = || presence.serve(places, network.as_ref(), &done);
             thread::Builder::new().spawn_scoped(threads, answer).inspect_err(|_| done.ring())?;

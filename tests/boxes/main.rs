@@ -1,6 +1,7 @@
 //! Black-box tests: each one drives the real binary in a [`support::World`] of its own.
 #![cfg(target_os = "linux")]
 
+mod agent_profiles;
 mod allow;
 mod arguments;
 mod as_root;
@@ -17,6 +18,7 @@ mod host_groups;
 mod init;
 mod installs;
 mod log;
+mod logins;
 mod missing_paths;
 mod namespaces;
 mod network;

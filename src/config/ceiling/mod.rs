@@ -139,6 +139,13 @@ fn is_imposed(setting: &Setting) -> bool {
     use Setting::*;
     matches!(
         setting,
-        Protect(_) | Hide(_) | Hold(_) | Set(_) | DenyHost(_) | CommandAsk(_) | CommandDeny(_)
+        Protect(_)
+            | Hide(_)
+            | Fields(_)
+            | Hold(_)
+            | Set(_)
+            | DenyHost(_)
+            | CommandAsk(_)
+            | CommandDeny(_)
     )
 }
