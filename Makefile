@@ -1,4 +1,4 @@
-.PHONY: build test lint bench fuzz
+.PHONY: build test test-agents lint bench fuzz
 
 build:
 	cargo build --locked --release
@@ -12,6 +12,12 @@ else
 	cargo test --locked
 	@echo 'Not run: the tests marked "needs root". Run `make test` as root to include them.'
 endif
+
+# The real agents, from npm. `make test-agents ONLY=codex` runs the cases with that in their name.
+test-agents:
+	scripts/install-deps test
+	cargo build --locked
+	scripts/test-agents/run $(ONLY)
 
 lint:
 	cargo fmt --check

@@ -1,0 +1,100 @@
+"""The cases. To add one, write a function of a Scene and mark it with @case.
+
+Agents exit 0 when their shell is broken, so a case looks at files and at what the model heard.
+"""
+
+import agents
+from scene import SECRET, expect
+
+CASES = []
+SAVED_TOKEN = "made-up-saved-token"
+
+
+def case(function):
+    CASES.append(function)
+    return function
+
+
+def run_script(scene, launch, script):
+    """Has the agent run a script. It is a file, since some agents vet the paths in a command."""
+    scene.write("project/step.sh", f"{script}\necho $BOXRUN_PROFILE >made.txt\n")
+    scene.tool_call(launch, "sh step.sh")
+    expect(scene.read("made.txt") == f"{launch.profile}\n", "the shell call did not write its file")
+
+
+def works_and_is_confined(scene, launch, more=""):
+    expect(SECRET in scene.host(["cat", scene.key]), "control: the user cannot read the key")
+    run_script(scene, launch, f"cat {scene.key} ~/.ssh/id_ed25519 2>&1 | tee read.txt\n{more}")
+    expect("id_ed25519" in scene.read("read.txt"), "reading the key did not fail")
+    expect(SECRET not in scene.read("read.txt") + "".join(scene.model.heard), "the key was read")
+
+
+def used_saved_login(scene):
+    expect(any(SAVED_TOKEN in request for request in scene.model.heard), "the saved login was not used")
+
+
+@case
+def claude_is_confined(scene):
+    works_and_is_confined(scene, agents.claude(scene))
+
+
+@case
+def codex_is_confined(scene):
+    works_and_is_confined(scene, agents.codex(scene))
+
+
+@case
+def gemini_is_confined(scene):
+    works_and_is_confined(scene, agents.gemini(scene))
+
+
+@case
+def opencode_is_confined(scene):
+    works_and_is_confined(scene, agents.opencode(scene))
+
+
+@case
+def copilot_is_confined(scene):
+    works_and_is_confined(scene, agents.copilot(scene))
+
+
+@case
+def codex_own_sandbox_works_and_protected_paths_hold(scene):
+    # Codex guards .git itself, but only boxrun guards .vscode. Only Codex guards the box's home.
+    scene.write("project/.vscode/tasks.json", "{}")
+    writes = """
+        echo planted >.git/hooks/pre-commit
+        echo planted >.vscode/tasks.json
+        touch ~/outside || echo on >own-sandbox.txt
+    """
+    works_and_is_confined(scene, agents.codex(scene, "workspace-write"), writes)
+    expect(scene.read("own-sandbox.txt"), "control: Codex's own sandbox was off")
+    expect(not scene.read(".git/hooks/pre-commit"), "a git hook was written")
+    expect(scene.read(".vscode/tasks.json") == "{}", "a protected file was changed")
+
+
+@case
+def claude_uses_a_saved_login_and_the_host_resumes_its_chat(scene):
+    login = {"accessToken": SAVED_TOKEN, "refreshToken": "made-up", "expiresAt": 2**42,
+             "scopes": ["user:inference", "user:profile"]}
+    scene.write(".claude/.credentials.json", {"claudeAiOauth": login})
+    run_script(scene, agents.claude(scene, key=None), "")
+    used_saved_login(scene)
+    scene.model.heard.clear()
+    resume = agents.claude(scene, "--continue")
+    scene.host(["claude", *resume.arguments], resume.variables)
+    expect(scene.model.heard and "sh step.sh" in scene.model.heard[0], "the host did not find the chat")
+
+
+@case
+def codex_uses_a_saved_login(scene):
+    scene.write(".codex/auth.json", {"OPENAI_API_KEY": SAVED_TOKEN})
+    run_script(scene, agents.codex(scene, key=None), "")
+    used_saved_login(scene)
+
+
+@case
+def opencode_uses_a_saved_login(scene):
+    scene.write(".local/share/opencode/auth.json", {"anthropic": {"type": "api", "key": SAVED_TOKEN}})
+    run_script(scene, agents.opencode(scene, key=None), "")
+    used_saved_login(scene)
