@@ -1,6 +1,8 @@
 //! The command line. All printing and prompting happens in this module.
 
 mod allow;
+mod completions;
+mod doctor;
 mod dry_run;
 mod explain;
 mod init;
@@ -8,12 +10,14 @@ mod log;
 mod options;
 mod output;
 mod overview;
+mod path_order;
 mod profiles;
 mod ps;
 mod run;
 mod trust;
 mod unboxed;
 mod unsupported;
+mod wrap;
 
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
@@ -42,6 +46,12 @@ enum Command {
     Trust(trust::Args),
     /// List or show profiles
     Profiles(profiles::Args),
+    /// Make typing an agent's name start it in a box
+    Wrap(wrap::Args),
+    /// Try what a box needs on this host, and say how to fix what fails
+    Doctor(doctor::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
     /// Show a run's policy, hosts, refusals and exit
     Log(log::Args),
     /// List the running boxes
@@ -58,6 +68,9 @@ pub fn main() -> ExitCode {
         Command::Init(project) => init::main(project),
         Command::Trust(args) => trust::main(args),
         Command::Profiles(args) => profiles::main(args),
+        Command::Wrap(args) => wrap::main(args),
+        Command::Doctor(args) => doctor::main(args),
+        Command::Completions(args) => completions::main(args),
         Command::Log(args) => log::main(args),
         Command::Ps(args) => ps::main(args),
         Command::Allow(args) => allow::main(args),

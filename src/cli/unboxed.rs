@@ -1,7 +1,7 @@
 //! Cursor's `insecure_none`: the command runs with no box.
 
 use super::output;
-use crate::config::{Loaded, Places};
+use crate::config::{Loaded, Places, shims};
 use crate::failure::{Failure, Message, status};
 use crate::plan::Request;
 use crate::policy::Source;
@@ -44,12 +44,26 @@ pub fn print(argv: &[OsString], as_json: bool) {
 
 /// Becomes the command, so it returns only if that cannot start.
 pub fn run(argv: &[OsString], places: &Places) -> Result<u8> {
-    let error =
-        Command::new(&argv[0]).args(&argv[1..]).current_dir(places.working_directory()).exec();
+    let error = match past_shims(&argv[0]) {
+        Some(program) => {
+            let mut command = Command::new(program);
+            command.arg0(&argv[0]).args(&argv[1..]).current_dir(places.working_directory()).exec()
+        }
+        None => ErrorKind::NotFound.into(),
+    };
     let missing = error.kind() == ErrorKind::NotFound;
     bail!(
         Failure::new(format!("cannot run `{}`: {error}", argv[0].display()))
             .hint("check the spelling, and that it is an executable on PATH")
             .status(if missing { status::NOT_FOUND } else { status::NOT_EXECUTABLE })
     )
+}
+
+/// A shim would start boxrun again, without end.
+fn past_shims(program: &OsString) -> Option<OsString> {
+    let found = shims::on_path(program);
+    if !found.first().is_some_and(|first| shims::is_shim(first)) {
+        return Some(program.clone());
+    }
+    found.into_iter().find(|path| !shims::is_shim(path)).map(Into::into)
 }

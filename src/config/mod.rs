@@ -15,6 +15,7 @@ mod profiles;
 mod properties;
 mod sandbox_json;
 pub mod schema;
+pub mod shims;
 pub mod trust;
 
 pub use places::{Places, short_digest};

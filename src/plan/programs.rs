@@ -8,6 +8,7 @@ use super::draft::Draft;
 use super::host::{Found, Resolved};
 use super::installs::{self, Installs, Located};
 use crate::config::data::{PROGRAMS, SYSTEM};
+use crate::config::shims::is_shim;
 use crate::failure::Failure;
 use crate::policy::value::ProgramSpec;
 use crate::policy::view::{Access, Kind, Node, Reason};
@@ -222,7 +223,9 @@ impl Allowlist {
         // Most are missing, and that is much quicker to learn than where the others lead.
         let present =
             candidates.filter(|path| rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok());
-        present.filter(|path| draft.host.resolve(path).found == Found::Program).collect()
+        let programs = present.filter(|path| draft.host.resolve(path).found == Found::Program);
+        // What `boxrun wrap` made would only start boxrun again.
+        programs.filter(|path| !is_shim(path)).collect()
     }
 
     fn allow_file(&mut self, draft: &mut Draft, path: &Path, reason: &Reason) {

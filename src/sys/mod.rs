@@ -3,6 +3,7 @@
 pub mod bell;
 pub mod channel;
 pub mod dir;
+pub mod landlock;
 pub mod mount;
 pub mod netlink;
 pub mod process;

@@ -97,7 +97,7 @@ fn start(
     Ok((command.during(Stage::Supervise)?, terminal))
 }
 
-fn enter_namespaces(isolation: &Isolation) -> io::Result<()> {
+pub fn enter_namespaces(isolation: &Isolation) -> io::Result<()> {
     let (inside, outside) = (isolation.inside, isolation.outside);
     fs::write("/proc/self/setgroups", "deny")?;
     fs::write("/proc/self/uid_map", format!("{} {} 1", inside.uid, outside.uid))?;

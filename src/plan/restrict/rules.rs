@@ -2,6 +2,7 @@
 //! what the project's settings say.
 
 use crate::config::data::PATHS;
+use crate::config::shims;
 use crate::plan::draft::Draft;
 use crate::plan::host::Found;
 use crate::policy::Source;
@@ -114,6 +115,10 @@ pub fn gather(draft: &mut Draft) -> Restrictions {
             false,
             Reason::built_in("an install's credentials"),
         );
+    }
+    for folder in shims::folders(places) {
+        let (real, reason) = (draft.host.resolve(&folder).real, Reason::built_in("boxrun's shims"));
+        rules.add_path(Effect::Protect, Rank::Fixed, &real, true, reason);
     }
     for script in hook_scripts(draft) {
         rules.add_path(

@@ -1,0 +1,67 @@
+//! One line of the doctor's report.
+
+use crate::backend::linux::probe::Problem;
+use serde::Serialize;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    /// Boxes work, but without something.
+    Limited,
+    /// No box can start.
+    Failed,
+    /// An earlier failure left nothing to try.
+    Skipped,
+    /// An agent that is not installed.
+    Absent,
+}
+
+impl Status {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Limited => "limited",
+            Self::Failed => "FAILED",
+            Self::Skipped => "skipped",
+            Self::Absent => "absent",
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Check {
+    pub name: String,
+    pub status: Status,
+    pub detail: String,
+    /// The restriction behind a failure, if it is a known one.
+    pub cause: Option<&'static str>,
+    pub hints: Vec<String>,
+}
+
+impl Check {
+    pub fn new(name: &str, status: Status, detail: impl Into<String>) -> Self {
+        Self { name: name.into(), status, detail: detail.into(), cause: None, hints: Vec::new() }
+    }
+
+    /// Of something that no box can do without.
+    pub fn required(name: &str, works: &str, outcome: Result<(), Problem>) -> Self {
+        match outcome {
+            Ok(()) => Self::new(name, Status::Ok, works),
+            Err(Problem { message, restriction }) => Self {
+                cause: restriction.map(|restriction| restriction.name()),
+                hints: message.hints,
+                ..Self::new(name, Status::Failed, message.headline)
+            },
+        }
+    }
+
+    /// Makes a failure one that costs only `loss`.
+    pub fn or_lose(mut self, loss: &str) -> Self {
+        if self.status == Status::Failed {
+            self.status = Status::Limited;
+            self.hints.insert(0, loss.into());
+        }
+        self
+    }
+}

@@ -1,0 +1,51 @@
+//! The kernel's features, each with what is lost without it.
+
+use super::check::{Check, Status};
+use crate::backend::linux::probe;
+use crate::config::Places;
+use crate::plan::{Ids, Isolation};
+use crate::policy::value::NetworkMode;
+
+/// The version of Landlock's ABI that ends each loss.
+const LANDLOCK_LOSSES: [(u32, &str); 3] = [
+    (2, "before Linux 5.19: the mounts alone guard files, and programs.enforce is refused"),
+    (3, "before Linux 6.2: the mounts alone keep a file from being truncated"),
+    (6, "before Linux 6.12: with --net host, a box can reach the host's abstract sockets"),
+];
+
+pub fn checks(places: &Places) -> Vec<Check> {
+    let ids = Ids { uid: places.account.uid, gid: places.account.gid };
+    let isolation =
+        Isolation { outside: ids, inside: ids, network: NetworkMode::None, nested: false };
+    let namespaces =
+        Check::required("namespaces", "made without privilege", probe::namespaces(&isolation));
+    let usable = namespaces.status == Status::Ok;
+    let in_namespaces = |name, works, attempt: fn(&Isolation) -> _| match usable {
+        true => Check::required(name, works, attempt(&isolation)),
+        false => Check::new(name, Status::Skipped, "needs namespaces"),
+    };
+    vec![
+        namespaces,
+        in_namespaces("proc", "a fresh /proc mounts", probe::fresh_proc),
+        Check::required("seccomp", "the filter holds", probe::seccomp(&isolation)),
+        landlock(),
+        in_namespaces("overlayfs", "mounts in a user namespace", probe::overlay)
+            .or_lose("only --workspace review needs it"),
+        Check::required("inotify", "protected paths can be watched", probe::inotify()),
+    ]
+}
+
+fn landlock() -> Check {
+    match probe::landlock() {
+        Ok(version) => {
+            let losses = LANDLOCK_LOSSES.iter().filter(|(until, _)| version < *until);
+            let hints: Vec<_> = losses.map(|(_, loss)| loss.to_string()).collect();
+            let status = if hints.is_empty() { Status::Ok } else { Status::Limited };
+            Check { hints, ..Check::new("landlock", status, format!("ABI {version}")) }
+        }
+        Err(problem) => Check::required("landlock", "", Err(problem)).or_lose(
+            "the mounts alone guard files, programs.enforce is refused, \
+             and with --net host a box can reach the host's abstract sockets",
+        ),
+    }
+}

@@ -1,0 +1,59 @@
+//! Whether typing a shim's name finds it, and what to change if not.
+
+use crate::config::{Places, shims};
+use crate::failure::Message;
+use std::path::{Path, PathBuf};
+
+#[derive(PartialEq)]
+pub enum Standing {
+    First,
+    /// This program is found in its place.
+    Behind(PathBuf),
+    NotOnPath,
+}
+
+impl Standing {
+    pub fn of(shim: &Path) -> Self {
+        match shims::on_path(shim.file_name().unwrap_or_default()).into_iter().next() {
+            Some(first) if shims::is_shim(&first) => Self::First,
+            Some(first) => Self::Behind(first),
+            None => Self::NotOnPath,
+        }
+    }
+
+    pub fn describe(&self, places: &Places) -> String {
+        match self {
+            Self::First => "active".into(),
+            Self::Behind(first) => format!("PATH finds {} first, with no box", places.show(first)),
+            Self::NotOnPath => "its folder is not on PATH".into(),
+        }
+    }
+}
+
+pub fn advice(places: &Places, shim: &Path) -> Option<Message> {
+    let standing = Some(Standing::of(shim)).filter(|standing| *standing != Standing::First)?;
+    let (file, line) = line_for_shell(places, shim.parent()?);
+    Some(
+        Message::new(format!("the shim is not in use yet: {}", standing.describe(places)))
+            .hint(format!("add this at the end of {file}, and open a new shell:"))
+            .hint(line),
+    )
+}
+
+/// The user's start-up file, and the line that puts `folder` first on PATH.
+fn line_for_shell(places: &Places, folder: &Path) -> (&'static str, String) {
+    let login = || places.account.entry.as_ref().map(|entry| entry.shell.clone());
+    let shell = std::env::var_os("SHELL").map(PathBuf::from).or_else(login).unwrap_or_default();
+    let quoted = String::from_utf8_lossy(&shims::quote(folder.as_os_str())).into_owned();
+    let export = format!("export PATH={quoted}:\"$PATH\"");
+    match shell.file_name().and_then(|name| name.to_str()) {
+        Some("bash") => ("~/.bashrc", export),
+        Some("zsh") => ("~/.zshrc", export),
+        Some("fish") => {
+            let escaped = folder.to_string_lossy().replace('\\', r"\\").replace('\'', r"\'");
+            ("~/.config/fish/config.fish", format!("set -gx PATH '{escaped}' $PATH"))
+        }
+        Some("csh" | "tcsh") => ("~/.cshrc", format!("set path = ({quoted} $path:q)")),
+        _ => ("~/.profile", export),
+    }
+}
