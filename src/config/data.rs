@@ -37,6 +37,7 @@ pub struct Paths {
     pub unprotect: Vec<String>,
     pub hook_settings: Vec<String>,
     pub private: Vec<String>,
+    pub expected: BTreeMap<String, String>,
     pub dotenv: Vec<String>,
     pub dependencies: Vec<String>,
     pub secrets: Vec<String>,

@@ -111,3 +111,13 @@ fn aider_runs_from_a_pipx_layout() {
     world.run(&["boxrun", "-p", "aider", "--net", "none"]).succeeds();
     assert_eq!(world.read(".aider.chat.history.md"), "chat");
 }
+
+#[test]
+fn opencode_finds_the_ignore_file_that_it_cannot_write() {
+    let world = World::new();
+    world.host("git init -q").succeeds();
+    in_box(&world, "opencode", "cat .opencode/.gitignore; git status --short").prints(".gitignore");
+    in_box(&world, "opencode", "touch .opencode/plugin.js").is_denied();
+    in_box(&world, "claude", "test -e .opencode/.gitignore").exits(1);
+    assert!(!world.exists(".opencode"));
+}

@@ -14,6 +14,7 @@ pub use scan::{Finding, Findings, Scanner, Status};
 
 use super::draft::Draft;
 use super::host::Found;
+use crate::config::data::PATHS;
 use crate::failure::{Failure, Message};
 use crate::policy::restrictions::Effect;
 use crate::policy::value::{NetworkMode, ReadScope, TmpMode};
@@ -146,9 +147,17 @@ fn placeholders(
     let folders: Vec<_> =
         folders.filter_map(|rule| rule.plain_path()).map(|path| (path, None)).collect();
     let files = repositories.to_hold.iter().map(|(path, text)| (path.clone(), Some(*text)));
+    let named = scanner.rules().rules().iter().filter(|rule| rule.effect == Effect::Protect);
+    let expected: Vec<_> = named
+        .filter_map(|rule| {
+            let path = rule.plain_path()?;
+            let (_, text) = PATHS.expected.iter().find(|(name, _)| path.ends_with(name))?;
+            Some((path, Some(text.as_str())))
+        })
+        .collect();
 
     let mut placeholders = Vec::new();
-    for (path, text) in folders.into_iter().chain(files) {
+    for (path, text) in folders.into_iter().chain(files).chain(expected.clone()) {
         let Some((top, _)) =
             scanner.granted.governing(&path).filter(|_| scanner.granted.is_writable(&path))
         else {
@@ -164,7 +173,7 @@ fn placeholders(
             continue;
         };
         if top == path
-            || inherits
+            || (inherits && !expected.iter().any(|(file, _)| *file == path))
             || !resolved.links.is_empty()
             || resolved.kind().is_some_and(|found| found != kind)
         {
