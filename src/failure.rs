@@ -5,6 +5,7 @@ use std::fmt;
 /// The exit statuses that are boxrun's own, and not the command's.
 pub mod status {
     pub const USAGE: u8 = 2;
+    pub const TIMED_OUT: u8 = 124;
     pub const REFUSED: u8 = 125;
     pub const NOT_EXECUTABLE: u8 = 126;
     pub const NOT_FOUND: u8 = 127;

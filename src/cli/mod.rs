@@ -6,6 +6,7 @@ mod doctor;
 mod dry_run;
 mod explain;
 mod init;
+mod learn;
 mod log;
 mod options;
 mod output;
@@ -40,6 +41,8 @@ enum Command {
     Run(run::Args),
     /// Show the policy, or the verdict on one path, host or program
     Explain(explain::Args),
+    /// Run a command in its box, and print the rules that would allow what it missed
+    Learn(learn::Args),
     /// Write a first .boxrun.toml for this project
     Init(options::Project),
     /// Let this project's files widen its boxes, or bring back a file that was moved out
@@ -65,6 +68,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command.unwrap_or(Command::Run(cli.run)) {
         Command::Run(args) => run::main(args),
         Command::Explain(args) => explain::main(args),
+        Command::Learn(args) => learn::main(args),
         Command::Init(project) => init::main(project),
         Command::Trust(args) => trust::main(args),
         Command::Profiles(args) => profiles::main(args),

@@ -4,7 +4,7 @@ use crate::config::{self, Loaded, Places};
 use crate::failure::Failure;
 use crate::policy::hosts::HostPattern;
 use crate::policy::pattern::Pattern;
-use crate::policy::quantity::{Port, Published};
+use crate::policy::quantity::{Limit, Port, Published, Time};
 use crate::policy::value::*;
 use crate::policy::{Layer, Setting, Source, Sourced};
 use anyhow::Result;
@@ -69,6 +69,9 @@ pub struct Options {
     #[arg(long, value_name = "NAME[=VALUE]", help_heading = "Programs")]
     #[arg(value_parser = OsStringValueParser::new().try_map(variable))]
     env: Vec<Setting>,
+    /// End the box after TIME, such as 90s or 2h, with status 124
+    #[arg(long, value_name = "TIME", value_parser = text::<Limit<Time>>, help_heading = "Programs")]
+    timeout: Option<Limit<Time>>,
 
     /// What the box can reach
     #[arg(long, value_name = "MODE", value_parser = choice::<NetworkMode>(), help_heading = "Network")]
@@ -85,6 +88,16 @@ pub struct Options {
     /// Let the box reach a port on the host's loopback
     #[arg(long, value_name = "PORT", value_parser = text::<Port>, help_heading = "Network")]
     reach_port: Vec<Port>,
+
+    /// Pass in your SSH agent. The box can then sign and log in with every key that it holds
+    #[arg(long, help_heading = "Switches")]
+    ssh_agent: bool,
+    /// Pass in a socket. Its server acts outside the box: Docker's gives up the whole boundary
+    #[arg(long, value_name = "PATH", help_heading = "Switches")]
+    socket: Vec<PathBuf>,
+    /// Pass in the GPUs. The box can then attack their kernel drivers, and read /sys
+    #[arg(long, help_heading = "Switches")]
+    gpu: bool,
 }
 
 impl Options {
@@ -105,11 +118,15 @@ impl Options {
         settings.extend(self.unprotect.iter().cloned().map(Setting::Unprotect));
         settings.extend(self.workspace.map(Setting::Workspace));
         settings.extend(self.bin.iter().cloned().map(Setting::Program));
+        settings.extend(self.timeout.map(Setting::Timeout));
         settings.extend(self.net.map(Setting::Network));
         settings.extend(self.allow_host.iter().cloned().map(Setting::AllowHost));
         settings.extend(self.deny_host.iter().cloned().map(Setting::DenyHost));
         settings.extend(self.publish.iter().copied().map(Setting::Publish));
         settings.extend(self.reach_port.iter().copied().map(Setting::ReachPort));
+        settings.extend(self.socket.iter().map(path).map(Setting::Socket));
+        settings.extend(self.ssh_agent.then_some(Setting::SshAgent(true)));
+        settings.extend(self.gpu.then_some(Setting::Gpu(true)));
         if self.checkpoint || self.no_checkpoint {
             settings.push(Setting::Checkpoint(self.checkpoint));
         }

@@ -2,7 +2,6 @@
 
 use crate::config::Places;
 use crate::failure::Failure;
-use crate::policy::quantity::Limit;
 use crate::policy::value::WorkspaceMode;
 use crate::policy::{Policy, Setting};
 
@@ -14,12 +13,6 @@ pub fn refuse(policy: &Policy, places: &Places) -> Result<(), Failure> {
             setting.value,
             Checkpoint(true)
                 | Workspace(WorkspaceMode::Review | WorkspaceMode::Branch)
-                | Socket(_)
-                | SshAgent(true)
-                | Gpu(true)
-                | Timeout(Limit::At(_))
-                | Processes(Limit::At(_))
-                | Memory(Limit::At(_))
                 | CommandAsk(_)
                 | CommandDeny(_)
         )

@@ -74,7 +74,10 @@ fn grant(draft: &mut Draft, written: &Sourced<PathSpec>, access: Access) -> Resu
                 "a box has its own /proc and /dev; leave it out",
             );
         }
-        Found::Socket | Found::Special => {
+        Found::Socket => {
+            return refuse("is a socket", "pass it in with --socket, or filesystem.sockets");
+        }
+        Found::Special => {
             return refuse("is not a file or a folder", "only files and folders can be granted");
         }
         Found::Folder => Kind::Folder,

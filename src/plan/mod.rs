@@ -12,14 +12,18 @@ pub mod home;
 mod host;
 pub mod identity;
 mod installs;
+mod limits;
+pub mod missed;
 pub mod network;
 mod programs;
 pub mod restrict;
 mod steps;
 mod survey;
+mod switches;
 mod system;
 
 pub use environment::Variable;
+pub use limits::Limits;
 pub use steps::{EMPTY_FILE, Op, Step};
 pub use survey::{PathVerdict, Survey};
 
@@ -69,6 +73,9 @@ pub struct Isolation {
     pub inside: Ids,
     pub network: NetworkMode,
     pub nested: bool,
+    pub limits: Limits,
+    /// Whether the paths that the box names are reported. No rule changes with this.
+    pub observed: bool,
 }
 
 impl Isolation {
@@ -78,7 +85,14 @@ impl Isolation {
             UserMode::Own => outside,
             UserMode::Root => Ids { uid: 0, gid: 0 },
         };
-        Self { outside, inside, network: *policy.network, nested: *policy.nested }
+        Self {
+            outside,
+            inside,
+            network: *policy.network,
+            nested: *policy.nested,
+            limits: Limits::of(policy),
+            observed: false,
+        }
     }
 }
 
@@ -133,6 +147,7 @@ fn lay_out<'a>(places: &'a Places, loaded: &'a Loaded, request: &Request) -> Res
     places.check_project()?;
     let mut draft = Draft::new(places, loaded);
     system::show(&mut draft);
+    switches::gpu::show(&mut draft)?;
     grants::show(&mut draft)?;
     restrict::grant_git_dir(&mut draft);
     let mut home = home::show(&mut draft)?;
@@ -143,9 +158,10 @@ fn lay_out<'a>(places: &'a Places, loaded: &'a Loaded, request: &Request) -> Res
     let for_clients = clients::provide(&mut draft);
     system::generate(&mut draft, Isolation::of(places, &loaded.policy).inside, &shell);
 
-    // Nothing of the host's is added below this line, so the restrictions have the last word.
+    // Below this line only passed sockets are added, so the restrictions have the last word.
     grants::keep_own_folders(&mut draft)?;
-    let restricted = restrict::apply(&mut draft, &home.store)?;
+    let mut restricted = restrict::apply(&mut draft, &home.store)?;
+    switches::sockets::pass(&mut draft, &mut restricted)?;
     git::configure(&mut draft, &restricted);
     let environment = environment::build(&mut draft, &programs, &shell, for_clients);
     home.finish(&draft);
@@ -179,7 +195,16 @@ pub fn build(places: &Places, loaded: &Loaded, request: &Request) -> Result<Plan
 }
 
 pub fn survey<'a>(places: &'a Places, loaded: &'a Loaded) -> Result<Survey<'a>> {
-    lay_out(places, loaded, &Request::default()).map(Survey)
+    survey_of(places, loaded, &Request::default())
+}
+
+/// Of the box that `request` gets, which may have its command beside what the policy allows.
+pub fn survey_of<'a>(
+    places: &'a Places,
+    loaded: &'a Loaded,
+    request: &Request,
+) -> Result<Survey<'a>> {
+    lay_out(places, loaded, request).map(Survey)
 }
 
 fn writable_places(view: &View) -> Vec<OsString> {

@@ -23,6 +23,10 @@ impl Survey<'_> {
         &self.0.draft.notes
     }
 
+    pub fn command(&self) -> &OsStr {
+        &self.0.argv[0]
+    }
+
     /// The paths that are hidden or protected, in short form for an overview.
     pub fn restricted(&self) -> Vec<(PathVerdict, String, Reason)> {
         let Layout { draft, restricted, .. } = &self.0;

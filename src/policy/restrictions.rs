@@ -264,6 +264,15 @@ impl Restrictions {
         self.in_force(position, Effect::Hide, Effect::Unhide)
     }
 
+    /// Like [`Self::hidden`], but only for a rule that someone wrote, or that nothing lifts.
+    pub fn hidden_on_purpose(&self, position: &Position) -> Option<&Rule> {
+        self.hidden(position)?;
+        let mut matched = position.matched.iter().map(|&rule| &self.rules[rule]);
+        matched.find(|rule| {
+            rule.effect == Effect::Hide && matches!(rule.rank, Rank::Project | Rank::Fixed)
+        })
+    }
+
     pub fn protected(&self, position: &Position) -> Option<&Rule> {
         self.in_force(position, Effect::Protect, Effect::Unprotect)
     }

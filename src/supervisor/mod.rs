@@ -14,6 +14,9 @@ mod private;
 mod session;
 mod sync;
 mod terminal;
+mod witness;
+
+pub use witness::Witness;
 
 use crate::backend::linux::Running;
 use crate::config::{Loaded, Places};
@@ -41,6 +44,7 @@ pub type Say<'a> = &'a (dyn Fn(&Message) + Sync);
 pub struct Starting {
     running: Running,
     terminal: Option<Terminal>,
+    witness: Option<Witness>,
 }
 
 impl Starting {
@@ -51,7 +55,13 @@ impl Starting {
         process::default_action(Signal::SIGCHLD)?;
         let terminal = Terminal::find();
         let running = Running::create(isolation, terminal.as_ref().map(Terminal::setup))?;
-        Ok(Self { running, terminal })
+        Ok(Self { running, terminal, witness: None })
+    }
+
+    /// The same box, with `witness` told of the paths that it names and the hosts that it is refused.
+    pub fn witnessed(isolation: &Isolation, witness: &Witness) -> Result<Self> {
+        let starting = Self::new(&Isolation { observed: true, ..*isolation })?;
+        Ok(Self { witness: Some(witness.clone()), ..starting })
     }
 
     /// Gives the command's exit status.
@@ -74,9 +84,9 @@ impl Starting {
         presence: &Presence,
         say: Say,
     ) -> Result<u8> {
-        let Self { running, terminal } = self;
+        let Self { running, terminal, witness } = self;
         let (mailbox, done) = (&presence.mailbox, Bell::new()?);
-        let network = network::open(plan.network, &running, places, presence)?;
+        let network = network::open(plan.network, &running, places, presence, witness.clone())?;
         for folder in &plan.folders {
             Dir::create(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         }
@@ -107,9 +117,11 @@ impl Starting {
             }
             let answer = || presence.serve(places, network.as_ref(), &done);
             thread::Builder::new().spawn_scoped(threads, answer).inspect_err(|_| done.ring())?;
+            let witness = witness.as_ref();
             let on_resume = &|| guard::lock(&guard).catch_up();
             let status =
-                Session { running: &running, signals, terminal, mailbox, say, on_resume }.attend();
+                Session { running: &running, signals, terminal, mailbox, say, witness, on_resume }
+                    .attend();
             if status.is_err() {
                 running.end();
             }

@@ -1,6 +1,7 @@
 //! Connects a box's network to its backend, and to the user.
 
 use super::presence::Presence;
+use super::witness::Witness;
 use crate::backend::linux::Running;
 use crate::config::{Places, host_groups};
 use crate::failure::Message;
@@ -18,12 +19,14 @@ pub fn open(
     running: &Running,
     places: &Places,
     presence: &Presence,
+    witness: Option<Witness>,
 ) -> Result<Option<Network>> {
     let (sockets, places) = (running.sockets(), places.clone());
     let (log, mailbox) = (presence.log.clone(), presence.mailbox.clone());
     let told = Mutex::new(HashSet::new());
     let report = move |event: Event| {
         log.count(&event);
+        witness.iter().for_each(|witness| witness.hear(&event));
         let Some((subject, message)) = news(&event) else { return };
         let mut told = told.lock().unwrap_or_else(PoisonError::into_inner);
         if told.len() < MAX_TOLD && told.insert(subject) {

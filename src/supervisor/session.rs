@@ -3,7 +3,10 @@
 use super::Say;
 use super::mailbox::Mailbox;
 use super::terminal::Terminal;
+use super::witness::Witness;
 use crate::backend::linux::{Event, Order, Recipient, Running};
+use crate::failure::{Message, status};
+use crate::policy::quantity::Time;
 use anyhow::Result;
 use nix::sys::signal::{SigSet, Signal, Signal::*, killpg, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -27,6 +30,7 @@ pub struct Session<'a> {
     pub terminal: Option<Terminal>,
     pub mailbox: &'a Mailbox,
     pub say: Say<'a>,
+    pub witness: Option<&'a Witness>,
     /// Called before a suspended box goes on.
     pub on_resume: &'a dyn Fn(),
 }
@@ -84,7 +88,12 @@ impl Session<'_> {
     fn on_event(&mut self) -> Result<Option<u8>> {
         let (event, mut descriptors) = self.running.event()?;
         match (event, &mut self.terminal) {
-            (Event::Exited(status), _) => return Ok(Some(status)),
+            (Event::Exited(status), _) => return Ok(Some(self.conclude(status))),
+            (Event::TimedOut(time), _) => {
+                let message = Message::new(format!("limits.timeout {} ended the run", Time(time)));
+                self.mailbox.post(message.hint("give it longer with --timeout"));
+                return Ok(Some(self.conclude(status::TIMED_OUT)));
+            }
             (Event::Terminal, Some(terminal)) => terminal.connect(descriptors.pop())?,
             (Event::Stopped(libc::SIGTTIN | libc::SIGTTOU), Some(terminal)) => {
                 if terminal.take_keyboard() {
@@ -101,10 +110,25 @@ impl Session<'_> {
             {
                 self.running.order(Order::Suspend);
             }
+            (Event::Observed, _) => {
+                if let Some((witness, listener)) = self.witness.zip(descriptors.pop()) {
+                    witness.watch(listener)?;
+                }
+            }
+            (Event::Unobserved(cause), _) => {
+                if let Some(witness) = self.witness {
+                    witness.go_blind(cause);
+                }
+            }
             (Event::Suspended, _) => self.sleep_until_continued()?,
             _ => {}
         }
         Ok(None)
+    }
+
+    fn conclude(&self, status: u8) -> u8 {
+        self.running.limits_hit(status).into_iter().for_each(|message| self.mailbox.post(message));
+        status
     }
 
     fn sleep_until_continued(&mut self) -> io::Result<()> {

@@ -6,6 +6,7 @@ pub mod dir;
 pub mod landlock;
 pub mod mount;
 pub mod netlink;
+pub mod notify;
 pub mod process;
 pub mod user;
 pub mod watch;

@@ -32,6 +32,8 @@ pub fn explain(fault: Fault) -> Failure {
         Stage::Seccomp => cannot("install the seccomp filter").hint("the kernel needs CONFIG_SECCOMP_FILTER"),
         Stage::Landlock => cannot("apply Landlock")
             .hint("Landlock needs Linux 5.19 or later, with `landlock` in the lsm= boot parameter"),
+        Stage::Limits => cannot("put the command under its limits")
+            .hint("start boxrun in a cgroup that is delegated to you, or set them to \"unlimited\""),
         Stage::Supervise => cannot("run the box's init").hint("check `ulimit -u` and `ulimit -n`"),
     }
 }

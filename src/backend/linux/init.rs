@@ -1,12 +1,14 @@
 //! The box's first process. It builds the box, starts the command, and stays as its init.
 
+use super::deadline::Deadline;
 use super::protocol::{During, Event, Fault, Order, Recipient, Stage, label};
 use super::root::Root;
 use super::sockets::Maker;
 use super::terminal::{Terminal, TerminalSetup};
-use super::{confine, seccomp};
+use super::{confine, limits, observe, seccomp};
 use crate::failure::status;
 use crate::plan::{HOSTNAME, Isolation, Sandbox};
+use crate::policy::quantity::Time;
 use crate::policy::value::NetworkMode;
 use crate::sys::netlink::Routing;
 use crate::sys::{channel, process};
@@ -36,11 +38,12 @@ pub fn run(
 ) -> u8 {
     let outcome =
         start(isolation, terminal, supervisor, sockets).and_then(|(command, terminal)| {
-            serve(command, terminal.as_ref(), supervisor, sockets).during(Stage::Supervise)
+            serve(command, isolation.limits.timeout, terminal.as_ref(), supervisor, sockets)
+                .during(Stage::Supervise)
         });
     let _ = signal::kill(EVERYONE, Signal::SIGKILL);
     while wait(WaitOptions::empty()).is_ok() {}
-    let _ = supervisor.send(&outcome.map_or_else(Event::Failed, Event::Exited));
+    let _ = supervisor.send(&outcome.unwrap_or_else(Event::Failed));
     0
 }
 
@@ -66,8 +69,10 @@ fn start(
     confine::empty_bounding_set().during(Stage::Privileges)?;
 
     // Meanwhile, the supervisor has made the plan and prepared the host.
-    await_order(supervisor, sockets, None).during(Stage::Supervise)?;
-    let Some((Order::Build(sandbox), _)) = supervisor.receive().during(Stage::Supervise)? else {
+    await_order(supervisor, sockets, None, Deadline::NEVER).during(Stage::Supervise)?;
+    let Some((Order::Build { sandbox, process_rlimit }, doors)) =
+        supervisor.receive().during(Stage::Supervise)?
+    else {
         return Err(Fault::new(Stage::Supervise, io::ErrorKind::BrokenPipe.into()));
     };
     root.fill_and_enter(&sandbox.steps, isolation.outside.uid == 0)?;
@@ -90,7 +95,9 @@ fn start(
 
     SigSet::from(Signal::SIGCHLD).thread_set_mask().during(Stage::Supervise)?;
     let command = process::fork(|| {
-        let Err(fault) = become_command(&sandbox, isolation, terminal.as_ref());
+        let Err(fault) = limits::submit(&doors, process_rlimit)
+            .during(Stage::Limits)
+            .and_then(|()| become_command(&sandbox, isolation, terminal.as_ref(), supervisor));
         let _ = supervisor.send(&Event::Failed(fault));
         status::REFUSED
     });
@@ -115,6 +122,7 @@ fn become_command(
     sandbox: &Sandbox,
     isolation: &Isolation,
     terminal: Option<&Terminal>,
+    supervisor: &Supervisor,
 ) -> Result<Infallible, Fault> {
     unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0)).during(Stage::Supervise)?;
     if let Some(terminal) = terminal.filter(|terminal| terminal.starts_in_foreground) {
@@ -122,6 +130,14 @@ fn become_command(
     }
     // Init stays outside the Landlock domain, which puts it further out of the command's reach.
     confine::landlock(sandbox, isolation.nested).during(Stage::Landlock)?;
+
+    if isolation.observed {
+        let sent = match observe::install() {
+            Ok(listener) => supervisor.send_with(&Event::Observed, &[listener.as_fd()]),
+            Err(error) => supervisor.send(&Event::Unobserved(error.to_string())),
+        };
+        sent.during(Stage::Supervise)?;
+    }
 
     // Rust ignores SIGPIPE, and that would be inherited.
     process::default_action(Signal::SIGPIPE).during(Stage::Supervise)?;
@@ -149,18 +165,20 @@ fn execute(sandbox: &Sandbox) -> io::Error {
     cause.into()
 }
 
-/// Reaps orphans and carries out orders until the command ends. Gives its exit status.
+/// Reaps orphans and carries out orders until the command ends, or its time is up.
 fn serve(
     command: Pid,
+    timeout: Option<Time>,
     terminal: Option<&Terminal>,
     supervisor: &Supervisor,
     sockets: &Maker,
-) -> io::Result<u8> {
+) -> io::Result<Event> {
     // The command does this too. Whichever is first, its group exists before any order comes.
     let _ = unistd::setpgid(command, command);
     let children = SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_NONBLOCK)?;
+    let deadline = Deadline::after(timeout);
     loop {
-        let has_order = await_order(supervisor, sockets, Some(&children))?;
+        let has_order = await_order(supervisor, sockets, Some(&children), deadline)?;
         while children.read_signal()?.is_some() {}
         while let Some((pid, change)) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)? {
             if pid.as_raw_pid() != command.as_raw() {
@@ -168,9 +186,13 @@ fn serve(
             }
             match (change.stopping_signal(), change.terminating_signal()) {
                 (Some(signal), _) => supervisor.send(&Event::Stopped(signal))?,
-                (_, Some(signal)) => return Ok(status::of_signal(signal)),
-                _ => return Ok(change.exit_status().unwrap_or_default() as u8),
+                (_, Some(signal)) => return Ok(Event::Exited(status::of_signal(signal))),
+                _ => return Ok(Event::Exited(change.exit_status().unwrap_or_default() as u8)),
             }
+        }
+        if let Some(Time(timeout)) = timeout.filter(|_| deadline.has_passed()) {
+            ask_all_to_end(supervisor, sockets, &children)?;
+            return Ok(Event::TimedOut(timeout));
         }
         if has_order {
             let (order, _) = supervisor.receive()?.ok_or(io::ErrorKind::BrokenPipe)?;
@@ -179,19 +201,38 @@ fn serve(
     }
 }
 
-/// Makes sockets on request, until an order comes (true) or a child has news (false).
+/// Returns when every process has ended, or the grace is over.
+fn ask_all_to_end(supervisor: &Supervisor, sockets: &Maker, children: &SignalFd) -> io::Result<()> {
+    let _ = signal::kill(EVERYONE, Signal::SIGTERM);
+    let grace = Deadline::of_grace();
+    while !grace.has_passed() {
+        match wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) => continue,
+            Ok(None) => {}
+            Err(_) => break,
+        }
+        if await_order(supervisor, sockets, Some(children), grace)? {
+            supervisor.receive()?.ok_or(io::ErrorKind::BrokenPipe)?;
+        }
+        while children.read_signal()?.is_some() {}
+    }
+    Ok(())
+}
+
+/// Makes sockets on request, until an order comes (true), a child has news, or the time is up.
 fn await_order(
     supervisor: &Supervisor,
     sockets: &Maker,
     children: Option<&SignalFd>,
+    deadline: Deadline,
 ) -> io::Result<bool> {
     loop {
         let sources =
             [sockets.as_fd(), supervisor.as_fd()].into_iter().chain(children.map(AsFd::as_fd));
         let mut ready: Vec<_> =
             sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        rustix::io::retry_on_intr(|| poll(&mut ready, None))?;
-        if ready[0].revents().is_empty() {
+        rustix::io::retry_on_intr(|| poll(&mut ready, deadline.left().as_ref()))?;
+        if ready[0].revents().is_empty() || deadline.has_passed() {
             return Ok(!ready[1].revents().is_empty());
         }
         sockets.serve()?;
@@ -220,7 +261,7 @@ fn obey(
             return supervisor.send(&Event::Suspended);
         }
         Order::Resume => signal::kill(EVERYONE, Signal::SIGCONT),
-        Order::Build(_) => Ok(()),
+        Order::Build { .. } => Ok(()),
     };
     Ok(())
 }

@@ -1,9 +1,13 @@
 //! A box made of namespaces, seccomp and Landlock. `init.rs` tells its start from top to bottom.
 
+pub mod cgroup;
 mod confine;
+mod deadline;
 mod diagnose;
 mod entrance;
 mod init;
+mod limits;
+pub mod observe;
 pub mod probe;
 mod protocol;
 mod restriction;
@@ -13,10 +17,11 @@ mod sockets;
 mod terminal;
 
 pub use entrance::{Cover, Entrance};
+pub use limits::rlimit_holds;
 pub use protocol::{Event, Order, Recipient};
 pub use terminal::TerminalSetup;
 
-use crate::failure::Failure;
+use crate::failure::{Failure, Message};
 use crate::plan::{Isolation, Sandbox};
 use crate::sys::{channel, process};
 use anyhow::{Context, Result};
@@ -26,13 +31,16 @@ use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
 use nix::unistd::Pid;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// The supervisor's handle on a box. Dropping it ends the box.
 pub struct Running {
     init: Pid,
     channel: channel::Channel<Order, Event>,
     sockets: Arc<sockets::Sockets>,
+    isolation: Isolation,
+    /// Set by `build`.
+    limits: OnceLock<limits::Enforced>,
 }
 
 impl Running {
@@ -44,7 +52,13 @@ impl Running {
         let init =
             process::fork_into(namespaces, || init::run(isolation, terminal, &theirs, &maker))
                 .map_err(|error| diagnose::no_namespaces(&error))?;
-        Ok(Self { init, channel: ours, sockets: sockets.into() })
+        Ok(Self {
+            init,
+            channel: ours,
+            sockets: sockets.into(),
+            isolation: *isolation,
+            limits: OnceLock::new(),
+        })
     }
 
     /// A raw or routing socket is of use only before `build`, while init has its capabilities.
@@ -67,7 +81,12 @@ impl Running {
 
     /// Has the box built and its command started.
     pub fn build(&self, sandbox: Sandbox) -> Result<Entrance> {
-        self.order(Order::Build(sandbox.into()));
+        let limits = limits::Enforced::new(&self.isolation)?;
+        let limits = self.limits.get_or_init(|| limits);
+        let order = Order::Build { sandbox: sandbox.into(), process_rlimit: limits.process_rlimit };
+        let doors = limits.doors()?;
+        // If the box is gone, the next event says so.
+        let _ = self.channel.send_with(&order, &Vec::from_iter(doors.iter().map(AsFd::as_fd)));
         let init =
             rustix::process::Pid::from_raw(self.init.as_raw()).context("init has no process id")?;
         let init = rustix::process::pidfd_open(init, rustix::process::PidfdFlags::empty())?;
@@ -75,6 +94,11 @@ impl Running {
         let [user, mounts] =
             namespaces.context("cannot receive the box's namespaces; check `ulimit -n`")?;
         Ok(Entrance { init, user, mounts })
+    }
+
+    /// What the limits on memory and processes did to a run that ended with `status`.
+    pub fn limits_hit(&self, status: u8) -> Vec<Message> {
+        self.limits.get().map(|limits| limits.report(status)).unwrap_or_default()
     }
 
     /// Returns once nothing of the box is running.

@@ -3,11 +3,16 @@
 use crate::plan::Sandbox;
 use serde::{Deserialize, Serialize};
 use std::io;
+use std::time::Duration;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
-    /// The host is ready: build the root and start the command.
-    Build(Box<Sandbox>),
+    /// The host is ready: build the root and start the command. Comes with the doors of the
+    /// cgroups that the command is to join.
+    Build {
+        sandbox: Box<Sandbox>,
+        process_rlimit: Option<u32>,
+    },
     Signal(i32, Recipient),
     /// Give the terminal to the command, which has stopped to ask for it.
     Foreground,
@@ -29,12 +34,18 @@ pub enum Event {
     Built,
     /// Comes with the master side of the box's terminal.
     Terminal,
+    /// Comes with the listener on which the box's calls wait to be observed.
+    Observed,
+    /// Why they cannot be.
+    Unobserved(String),
     /// The command was stopped by this signal.
     Stopped(i32),
     /// The answer to [`Order::Suspend`].
     Suspended,
     /// The command has ended with this status, and nothing else is left running.
     Exited(u8),
+    /// The box had this long, and nothing is left running.
+    TimedOut(Duration),
     Failed(Fault),
 }
 
@@ -57,6 +68,7 @@ pub enum Stage {
     Privileges,
     Seccomp,
     Landlock,
+    Limits,
     Enter(String),
     Execute(String),
     Supervise,

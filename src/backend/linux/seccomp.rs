@@ -35,6 +35,8 @@ mod arch {
     pub const TAKE_MODE: &[(c_long, u8)] = &[];
 }
 
+pub const AUDIT_ARCH: u32 = arch::AUDIT;
+
 /// The shared numbers that have been reviewed for this filter, up to `file_setattr`.
 const SHARED_CALLS: std::ops::RangeInclusive<u32> = 424..=469;
 const FCHMODAT2: c_long = 452;

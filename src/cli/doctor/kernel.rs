@@ -15,8 +15,14 @@ const LANDLOCK_LOSSES: [(u32, &str); 3] = [
 
 pub fn checks(places: &Places) -> Vec<Check> {
     let ids = Ids { uid: places.account.uid, gid: places.account.gid };
-    let isolation =
-        Isolation { outside: ids, inside: ids, network: NetworkMode::None, nested: false };
+    let isolation = Isolation {
+        limits: Default::default(),
+        observed: false,
+        outside: ids,
+        inside: ids,
+        network: NetworkMode::None,
+        nested: false,
+    };
     let namespaces =
         Check::required("namespaces", "made without privilege", probe::namespaces(&isolation));
     let usable = namespaces.status == Status::Ok;

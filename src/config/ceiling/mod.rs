@@ -115,6 +115,8 @@ impl<'a> Ceiling<'a> {
     fn close_ways_around(&self, policy: &mut Policy, left_out: &mut Vec<LeftOut>) {
         let has_deny = !self.admin.deny_hosts.is_empty();
         let (read, tmp) = (!self.names("filesystem.read"), !self.names("filesystem.tmp"));
+        // SSH_AUTH_SOCK can name any socket.
+        let agent = !self.names("process.ssh_agent");
         for (list, applies, most) in [
             ("network.allow", true, Setting::Network(NetworkMode::Public)),
             ("network.allow_private", true, Setting::Network(NetworkMode::Public)),
@@ -123,6 +125,9 @@ impl<'a> Ceiling<'a> {
             ("filesystem.readonly", read, Setting::Read(ReadScope::Granted)),
             ("filesystem.readonly", tmp, Setting::Tmp(TmpMode::Private)),
             ("filesystem.writable", tmp, Setting::Tmp(TmpMode::Private)),
+            ("filesystem.sockets", agent, Setting::SshAgent(false)),
+            ("filesystem.readonly", agent, Setting::SshAgent(false)),
+            ("filesystem.writable", agent, Setting::SshAgent(false)),
         ] {
             let Some(source) = self.source_of(list).filter(|_| applies) else { continue };
             let now = policy.settings().into_iter().find(|now| now.key().name == most.key().name);

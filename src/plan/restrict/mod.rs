@@ -32,6 +32,8 @@ pub struct Restricted {
     pub tracked: Vec<PathBuf>,
     /// Whether the box sees so much of the host that it could meet a socket.
     pub meets_sockets: bool,
+    /// The sockets that the user has passed in.
+    pub passed_sockets: Vec<PathBuf>,
     /// The project. What listens there is part of it, and may be another box's.
     project: PathBuf,
     shares_network: bool,
@@ -42,6 +44,7 @@ impl Restricted {
     pub fn keeps_socket(&self, socket: &Path) -> bool {
         // On the host's network, the box's own sockets are on that list too.
         socket.starts_with(&self.project)
+            || self.passed_sockets.iter().any(|passed| passed == socket)
             || (self.shares_network && self.scanner.granted.is_writable(socket))
     }
 }
@@ -109,6 +112,7 @@ pub(super) fn apply(draft: &mut Draft, home_store: &Path) -> Result<Restricted> 
         private,
         tracked,
         meets_sockets,
+        passed_sockets: Vec::new(),
         project,
         shares_network,
     })

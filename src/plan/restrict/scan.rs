@@ -104,6 +104,12 @@ impl Scanner {
         self.status(&position)
     }
 
+    /// The rule that hides a file, if it is more than one of boxrun's defaults.
+    pub fn hidden_on_purpose(&mut self, path: &Path) -> Option<&Rule> {
+        let position = self.position(path, None);
+        self.rules.hidden_on_purpose(&position)
+    }
+
     fn status(&self, position: &Position) -> (Status, Option<&Rule>) {
         match (self.rules.hidden(position), self.rules.protected(position)) {
             (Some(rule), _) => (Status::Hidden, Some(rule)),

@@ -42,6 +42,17 @@ impl Host {
         }
     }
 
+    /// Whether, with no lookup, nothing says that this is on a private network.
+    pub fn looks_public(&self) -> bool {
+        match self {
+            Self::Address(address) => address::scope(*address) == address::Scope::Public,
+            Self::Name(name) => {
+                let private = ["localhost", "local", "internal", "home.arpa"];
+                name.contains('.') && !private.iter().any(|domain| self.is_within(domain))
+            }
+        }
+    }
+
     /// Whether this is `domain`, or a name at any depth below it.
     pub fn is_within(&self, domain: &str) -> bool {
         let Self::Name(name) = self else { return false };

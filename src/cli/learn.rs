@@ -1,0 +1,146 @@
+//! `boxrun learn`: run a command in its ordinary box, and print the rules that it lacked.
+
+use super::options::Options;
+use super::{output, unsupported};
+use crate::config::{Loaded, Places};
+use crate::failure::{Failure, Message, status};
+use crate::plan::missed::{Missed, Use};
+use crate::plan::{self, Isolation, Request};
+use crate::supervisor::{Starting, Witness};
+use anyhow::{Result, bail};
+use rustix::stdio::{dup2_stdout, stderr, stdout};
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+const MAX_WITHHELD_SHOWN: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    options: Options,
+    /// The command; with a profile that has one, its arguments
+    #[arg(last = true, help_heading = None)]
+    args: Vec<OsString>,
+}
+
+pub fn main(args: Args) -> Result<u8> {
+    let (places, loaded) = args.options.load()?;
+    loaded.notes.iter().for_each(output::say);
+    if let Some(source) = &loaded.unboxed {
+        let cause =
+            format!("{} turns the box off, so nothing is missed", places.show_source(source));
+        bail!(Failure::new(cause).hint("choose a profile that has a box, with --profile"));
+    }
+    unsupported::refuse(&loaded.policy, &places)?;
+    let profile_named = args.options.profile.is_some();
+    let request = Request { args: args.args, profile_named, ..Request::default() };
+
+    // Standard output is for the TOML alone, so the command's goes to standard error.
+    let own_output = stdout().try_clone_to_owned()?;
+    dup2_stdout(stderr())?;
+    let witness = Witness::default();
+    let outcome = run(&places, &loaded, &request, &witness);
+    dup2_stdout(own_output)?;
+
+    let exit = match outcome {
+        Err(error) if status::of_error(&error) == status::REFUSED => return Err(error),
+        outcome => outcome.unwrap_or_else(output::report),
+    };
+    let mut attempts = witness.take();
+    let mut survey = plan::survey_of(&places, &loaded, &request)?;
+    // The command's own start is not observed, and may not have come about.
+    let command = PathBuf::from(survey.command());
+    let is_path = command.as_os_str().as_encoded_bytes().contains(&b'/');
+    let command = if is_path { places.working_directory().join(command) } else { command };
+    attempts.note_path(command.components().collect(), Use::Execute);
+
+    if let Some(cause) = &attempts.blind {
+        let message = Message::new(format!("cannot observe programs and paths here: {cause}"));
+        output::say(
+            &message.hint("only hosts are reported; ask about the rest with `boxrun explain`"),
+        );
+    }
+    if attempts.overflowed {
+        output::say(&Message::new("the box tried too much for all of it to be noted"));
+    }
+    present(&survey.missed(&attempts));
+    Ok(exit)
+}
+
+fn run(places: &Places, loaded: &Loaded, request: &Request, witness: &Witness) -> Result<u8> {
+    let starting = Starting::witnessed(&Isolation::of(places, &loaded.policy), witness);
+    let plan = plan::build(places, loaded, request)?;
+    plan.notes.iter().for_each(output::say);
+    starting?.run(places, loaded, plan, &output::say)
+}
+
+fn present(missed: &Missed) {
+    if !missed.withheld.is_empty() {
+        let mut message =
+            Message::new("not proposed, since they are secret, protected, private or denied:");
+        message.hints.extend(missed.withheld.iter().take(MAX_WITHHELD_SHOWN).cloned());
+        let more = missed.withheld.len().saturating_sub(MAX_WITHHELD_SHOWN);
+        message.hints.extend((more > 0).then(|| format!("and {more} more")));
+        output::say(&message);
+    }
+    let lines = toml_lines(missed);
+    lines.iter().for_each(output::print_line);
+    output::say(&match lines.is_empty() {
+        true => Message::new("there is nothing to propose"),
+        false => Message::new("the command chose these names, so read them before you allow them")
+            .hint("add them to .boxrun.toml and run `boxrun trust`; the next run may get further"),
+    });
+}
+
+fn toml_lines(missed: &Missed) -> Vec<String> {
+    let tables = [
+        ("filesystem", &[("readonly", &missed.readonly), ("writable", &missed.writable)][..]),
+        ("programs", &[("allow", &missed.programs)]),
+        ("network", &[("allow", &missed.hosts)]),
+    ];
+    let mut lines = Vec::new();
+    for (table, keys) in tables {
+        for (index, (key, items)) in keys.iter().filter(|(_, items)| !items.is_empty()).enumerate()
+        {
+            if index == 0 {
+                lines.extend((!lines.is_empty()).then(String::new));
+                lines.push(format!("[{table}]"));
+            }
+            let items: Vec<_> = items.iter().map(|item| quote(item)).collect();
+            match format!("{key} = [{}]", items.join(", ")) {
+                line if line.len() <= 100 => lines.push(line),
+                _ => {
+                    lines.push(format!("{key} = ["));
+                    lines.extend(items.iter().map(|item| format!("  {item},")));
+                    lines.push("]".into());
+                }
+            }
+        }
+    }
+    lines
+}
+
+/// A TOML string in which `output` finds nothing left to escape in its own way.
+fn quote(text: &str) -> String {
+    let escaped = text.chars().map(|c| match (c, c.to_string()) {
+        ('"' | '\\', _) => format!("\\{c}"),
+        (_, plain) if output::escape(&plain) == plain => plain,
+        _ => format!("\\U{:08X}", u32::from(c)),
+    });
+    format!("\"{}\"", escaped.collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #[test]
+        fn any_name_survives_printing_as_toml(name in "(?s)[\"\\\\\u{0}-\u{a0}\u{202e}😀]{0,120}") {
+            let missed = Missed { readonly: [name.clone()].into(), ..Missed::default() };
+            let printed: Vec<_> = toml_lines(&missed).iter().map(|line| output::escape(line)).collect();
+            let table: toml::Table = printed.join("\n").parse().unwrap();
+            assert_eq!(table["filesystem"]["readonly"][0].as_str(), Some(&*name));
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Of all that a box tried: what did it lack, and which rules would give it that?
+//!
+//! The box chose every name here. Each is judged on the host, against the view that built the box.
+
+mod noise;
+mod paths;
+mod programs;
+mod secrets;
+
+use super::Survey;
+use crate::policy::hosts::{Host, Remedy};
+use crate::policy::view::Reason;
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
+
+/// A box decides how much it tries.
+const MAX_PATH_BYTES: usize = 64 << 20;
+const MAX_HOSTS: usize = 1000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Use {
+    /// Asking whether it is there.
+    Look,
+    Read,
+    Write,
+    MakeFolder,
+    Execute,
+}
+
+/// Every path that a box named, found or not, and the hosts that it was refused.
+#[derive(Debug, Default)]
+pub struct Attempts {
+    paths: BTreeSet<(PathBuf, Use)>,
+    path_bytes: usize,
+    /// With each, whether an entry in `network.allow` would have let it through.
+    hosts: HashSet<(Host, Option<u16>, bool)>,
+    /// Why paths could not be seen.
+    pub blind: Option<String>,
+    /// Whether there was more than is kept.
+    pub overflowed: bool,
+}
+
+impl Attempts {
+    pub fn note_path(&mut self, path: PathBuf, usage: Use) {
+        let size = path.as_os_str().len() + size_of::<(PathBuf, Use)>();
+        if self.path_bytes > MAX_PATH_BYTES {
+            self.overflowed = true;
+        } else if self.paths.insert((path, usage)) {
+            self.path_bytes += size;
+        }
+    }
+
+    pub fn note_host(&mut self, host: &Host, port: Option<u16>, refusal: &Reason) {
+        if self.hosts.len() >= MAX_HOSTS {
+            self.overflowed = true;
+        } else {
+            let can_allow = matches!(Remedy::of(host, refusal), Remedy::Allow);
+            self.hosts.insert((host.clone(), port, can_allow));
+        }
+    }
+}
+
+/// Items for the policy's lists, each as it would be written there.
+#[derive(Debug, Default)]
+pub struct Missed {
+    pub programs: BTreeSet<String>,
+    pub readonly: BTreeSet<String>,
+    pub writable: BTreeSet<String>,
+    pub hosts: BTreeSet<String>,
+    /// What the box missed too, and is never proposed.
+    pub withheld: BTreeSet<String>,
+}
+
+impl Survey<'_> {
+    pub fn missed(&mut self, attempts: &Attempts) -> Missed {
+        let mut missed = Missed::default();
+        let mut wanted = paths::Wanted::default();
+        let search = programs::search_folders(self);
+        for (path, usage) in &attempts.paths {
+            if !programs::judge(self, path, *usage, &search, &mut missed) {
+                wanted.judge(self, path, *usage, &mut missed);
+            }
+        }
+        wanted.propose(self, &mut missed);
+        judge_hosts(attempts, &mut missed);
+        missed
+    }
+}
+
+fn judge_hosts(Attempts { hosts, .. }: &Attempts, missed: &mut Missed) {
+    for (host, port, can_allow) in hosts {
+        let entry = match (host, port) {
+            // Only the lookup was refused, and another attempt tells the port.
+            (_, None) if hosts.iter().any(|other| other.0 == *host && other.1.is_some()) => {
+                continue;
+            }
+            (_, None | Some(80 | 443)) => host.to_string(),
+            (Host::Address(address), Some(port)) => {
+                std::net::SocketAddr::new(*address, *port).to_string()
+            }
+            (Host::Name(name), Some(port)) => format!("{name}:{port}"),
+        };
+        match *can_allow && host.looks_public() {
+            true => missed.hosts.insert(entry),
+            false => missed.withheld.insert(entry),
+        };
+    }
+}

@@ -1,0 +1,107 @@
+//! `filesystem.sockets` and `process.ssh_agent`.
+//!
+//! These are added after the restrictions, since an agent's socket often lies among credentials.
+//! So each is checked here against the hide rules that are not boxrun's defaults.
+
+use crate::failure::{Failure, Message};
+use crate::plan::BOX_HOME;
+use crate::plan::draft::Draft;
+use crate::plan::host::{Found, Resolved};
+use crate::plan::restrict::{Restricted, Status};
+use crate::policy::view::{Access, Kind, Node, Reason};
+use std::path::{Path, PathBuf};
+
+const AGENT_VARIABLE: &str = "SSH_AUTH_SOCK";
+const KNOWN_HOSTS: &str = ".ssh/known_hosts";
+
+pub fn pass(draft: &mut Draft, restricted: &mut Restricted) -> Result<(), Failure> {
+    let policy = draft.policy;
+    for written in &policy.sockets {
+        let reason = Reason::new(format!("filesystem.sockets {}", written.value), &written.source);
+        let path = draft.absolute(&written.0);
+        let outcome = pass_socket(draft, restricted, &path, &reason).map(|_| {
+            let shown = draft.places.show(&path);
+            draft.notes.push(Message::new(format!(
+                "the box can use {shown}: what its server does for the box is outside the sandbox"
+            )));
+            if path.iter().all(|name| name != "..") {
+                draft.granted.push(path);
+            }
+        });
+        super::settle(draft, outcome, &written.source)?;
+    }
+    if *policy.ssh_agent {
+        let reason = Reason::new("process.ssh_agent", &policy.ssh_agent.source);
+        let outcome = pass_agent(draft, restricted, &reason);
+        super::settle(draft, outcome, &reason.source)?;
+    }
+    Ok(())
+}
+
+fn pass_agent(
+    draft: &mut Draft,
+    restricted: &mut Restricted,
+    reason: &Reason,
+) -> Result<(), Failure> {
+    let named = std::env::var_os(AGENT_VARIABLE).map(PathBuf::from);
+    let Some(path) = named.filter(|path| path.is_absolute()) else {
+        return Err(Failure::new(format!("{AGENT_VARIABLE} names no SSH agent"))
+            .hint("start one with `eval $(ssh-agent)`, and add a key with `ssh-add`"));
+    };
+    let socket = pass_socket(draft, restricted, &path, reason)?;
+    draft.variables.push((AGENT_VARIABLE, socket.into()));
+    show_known_hosts(draft, restricted, reason);
+    draft.notes.push(Message::new(
+        "the box has your SSH agent: it can sign and log in with every key that the agent holds",
+    ));
+    Ok(())
+}
+
+fn show_known_hosts(draft: &mut Draft, restricted: &mut Restricted, reason: &Reason) {
+    let Ok(file) = draft.locate(&draft.places.home.join(KNOWN_HOSTS)) else { return };
+    // A link of that name must not bring in a key.
+    let is_safe = file.real.ends_with("known_hosts")
+        || restricted.scanner.judge(&file.real, Some(false)).0 != Status::Hidden;
+    if file.kind() == Some(Kind::File)
+        && !matches!(file.found, Found::Socket | Found::Special)
+        && is_safe
+        && hidden_on_purpose(restricted, &file).is_none()
+    {
+        let node = Node::Host { source: file.real, kind: Kind::File, access: Access::Readonly };
+        draft.view.set(Path::new(BOX_HOME).join(KNOWN_HOSTS), node, reason.clone());
+    }
+}
+
+/// Gives the socket's path in the box.
+fn pass_socket(
+    draft: &mut Draft,
+    restricted: &mut Restricted,
+    path: &Path,
+    reason: &Reason,
+) -> Result<PathBuf, Failure> {
+    let (socket, shown) = (draft.locate(path)?, draft.places.show(path));
+    let refuse = |problem: &str, fix| Err(Failure::new(format!("{shown} {problem}")).hint(fix));
+    if let Some(Reason { rule, source }) = hidden_on_purpose(restricted, &socket) {
+        let problem = format!("is hidden by {rule} ({})", draft.places.show_source(&source));
+        return refuse(&problem, "passing a socket does not lift that rule; use another socket");
+    }
+    match socket.found {
+        Found::Socket => {}
+        Found::Nothing => return refuse("does not exist", "start its server, or correct the path"),
+        _ => return refuse("is not a socket", "grant files and folders with --ro or --rw"),
+    }
+    draft.show_links(&socket, reason);
+    if draft.view.backing(&socket.real).is_none_or(|(source, _)| source != socket.real) {
+        // Read-only stops a change of its mode, and not `connect`.
+        let node =
+            Node::Host { source: socket.real.clone(), kind: Kind::File, access: Access::Readonly };
+        draft.view.set(&socket.real, node, reason.clone());
+    }
+    restricted.passed_sockets.push(socket.real.clone());
+    Ok(socket.real)
+}
+
+fn hidden_on_purpose(restricted: &mut Restricted, file: &Resolved) -> Option<Reason> {
+    let mut hops = file.links.iter().map(|link| &link.at).chain([&file.real]);
+    hops.find_map(|hop| restricted.scanner.hidden_on_purpose(hop).map(|rule| rule.reason.clone()))
+}

@@ -1,0 +1,43 @@
+//! Seccomp's user notifications: another process looks at a system call before it goes on.
+
+use super::check;
+use libc::{c_long, c_ulong, seccomp_notif, seccomp_notif_resp, sock_filter, sock_fprog};
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+
+/// Puts this thread under `filter`, and gives the descriptor on which its calls arrive.
+pub fn listen(filter: &[sock_filter]) -> io::Result<OwnedFd> {
+    let len = filter.len().try_into().map_err(io::Error::other)?;
+    let program = sock_fprog { len, filter: filter.as_ptr().cast_mut() };
+    let install = |flags: c_ulong| {
+        let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+        // SAFETY: `program` points to `len` instructions, which the kernel only copies.
+        check(unsafe {
+            libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program)
+        })
+    };
+    // With this flag, of Linux 5.19, a signal does not interrupt a call that is being looked at.
+    let fd = install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(0))?;
+    // SAFETY: the call has just made this descriptor, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
+}
+
+/// The next call that waits. ENOENT says that its caller has given up.
+pub fn receive(listener: &OwnedFd) -> io::Result<seccomp_notif> {
+    // SAFETY: the struct holds only integers, and the kernel wants it zeroed.
+    let mut call: seccomp_notif = unsafe { std::mem::zeroed() };
+    // SAFETY: the request's number holds the size of `seccomp_notif`, and no more is written.
+    let result =
+        unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) };
+    check(c_long::from(result)).map(|_| call)
+}
+
+/// Lets a call go on as if nobody had looked.
+pub fn proceed(listener: &OwnedFd, call: &seccomp_notif) -> io::Result<()> {
+    let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+    let mut answer = seccomp_notif_resp { id: call.id, val: 0, error: 0, flags };
+    // SAFETY: the request's number holds the size of `seccomp_notif_resp`, and no more is read.
+    let result =
+        unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer) };
+    check(c_long::from(result)).map(drop)
+}

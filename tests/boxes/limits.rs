@@ -1,0 +1,142 @@
+//! Bounds on time, processes and memory.
+
+use crate::support::World;
+use std::fs;
+use std::path::PathBuf;
+
+/// Starts up to 20 children that wait, and prints how many it got.
+const FORK: &str = "import os, time
+started = 0
+try:
+    while started < 20:
+        if os.fork() == 0:
+            time.sleep(20); os._exit(0)
+        started += 1
+except BlockingIOError:
+    pass
+print(started)";
+
+/// A child of this process's own v1 cgroup, handed to a world's user.
+struct Delegated(PathBuf);
+
+impl Delegated {
+    fn new(world: &World, controller: &str, test: &str) -> Self {
+        let memberships = fs::read_to_string("/proc/self/cgroup").unwrap();
+        let own = memberships.lines().find_map(|line| line.split_once(&format!(":{controller}:")));
+        let own = own.expect("this test needs the controller on cgroup v1").1;
+        let id = std::process::id();
+        let folder = PathBuf::from(format!("/sys/fs/cgroup/{controller}{own}/test-{test}-{id}"));
+        fs::create_dir(&folder).unwrap();
+        for path in [folder.clone(), folder.join("cgroup.procs")] {
+            std::os::unix::fs::chown(path, Some(world.uid()), None).unwrap();
+        }
+        Self(folder)
+    }
+
+    /// A script that starts boxrun in this cgroup.
+    fn boxrun(&self, arguments: &str) -> String {
+        format!("echo 0 >{}/cgroup.procs; exec boxrun --net none {arguments}", self.0.display())
+    }
+
+    fn children(&self) -> usize {
+        self.0.read_dir().unwrap().flatten().filter(|entry| entry.path().is_dir()).count()
+    }
+}
+
+impl Drop for Delegated {
+    fn drop(&mut self) {
+        let mut find = std::process::Command::new("find");
+        let _ = find.arg(&self.0).args(["-depth", "-type", "d", "-delete"]).status();
+    }
+}
+
+#[test]
+fn a_timeout_asks_every_process_to_end_and_exits_124() {
+    let world = World::new();
+    world.boxed("--timeout 1h", "exit 7").exits(7).never_shows("timeout");
+    let script = "(trap 'sleep 0.2; touch tidied; exit' TERM; sleep 30 & wait) & sleep 30";
+    world.boxed("--timeout 1s", script).exits(124).says("limits.timeout 1s ended the run");
+    assert!(world.exists("tidied"));
+}
+
+#[test]
+fn a_command_that_ignores_the_timeout_is_killed() {
+    let world = World::new();
+    let flags = world.profile("extends = 'default'\nlimits.timeout = '500ms'");
+    world.boxed(flags, "trap '' TERM; sleep 30; echo $((6 * 7))").exits(124).never_shows("42");
+    assert_eq!(world.states_of("sleep"), "");
+}
+
+#[test]
+fn processes_are_bounded_with_no_cgroup_and_the_box_cannot_lift_that() {
+    let world = World::new();
+    world.admin("mount -t tmpfs world /sys/fs/cgroup");
+    world.write("fork.py", FORK);
+    world.boxed("", "exec python3 fork.py").prints("20");
+    let flags = world.profile("extends = 'default'\nlimits.processes = 5");
+    world.boxed(flags, "exec python3 fork.py").prints("4");
+    world.boxed(flags, "bash -c 'ulimit -u 50'").is_denied();
+}
+
+#[test]
+fn a_memory_limit_with_no_cgroup_stops_the_run() {
+    let world = World::new();
+    world.admin("mount -t tmpfs -o mode=755,ro world /sys/fs/cgroup");
+    let flags = world.profile("extends = 'default'\nlimits.memory = '64M'");
+    world.boxed(flags, "touch ran").exits(125).explains("cannot enforce limits.memory 64M");
+    assert!(!world.exists("ran"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn root_gets_no_process_limit_without_a_cgroup() {
+    let world = World::of_root();
+    world.admin("mount -t tmpfs -o ro world /sys/fs/cgroup");
+    let flags = world.profile("extends = 'default'\nlimits.processes = 5");
+    world.boxed(flags, "true").exits(125).explains("cannot enforce limits.processes 5");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_box_over_its_memory_is_ended_and_told_so() {
+    let world = World::new();
+    let cgroup = Delegated::new(&world, "memory", "over");
+    let flags = world.profile("extends = 'default'\nlimits.memory = '48M'");
+    let python = |code| world.host(&cgroup.boxrun(&format!("{flags} -- python3 -c '{code}'")));
+    python("b\"x\" * (4 << 20)").succeeds().never_shows("limits");
+    // Address space is free.
+    python("import mmap; mmap.mmap(-1, 1 << 30)").succeeds();
+    python("b\"x\" * (96 << 20)").exits(137).says("limits.memory 48M ended the run");
+    assert_eq!(cgroup.children(), 0);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_cgroup_bounds_processes_even_in_a_box_that_may_mount() {
+    let world = World::new();
+    let cgroup = Delegated::new(&world, "pids", "forks");
+    world.write("fork.py", FORK);
+    let flags = world.profile("extends = 'default'\nlimits.processes = 5\nprocess.nested = true");
+    let lift = "mount -t cgroup -o pids none /tmp; echo max >/tmp/pids.max; exec python3 fork.py";
+    let script = cgroup.boxrun(&format!("{flags} -- unshare -rmC sh -ec '{lift}'"));
+    world.host(&script).prints("4").says("reached limits.processes 5");
+    assert_eq!(cgroup.children(), 0);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_cgroup_of_a_killed_run_is_swept_and_that_of_a_live_one_is_not() {
+    let world = World::new();
+    let cgroup = Delegated::new(&world, "pids", "sweep");
+    let flags = world.profile("extends = 'default'\nlimits.processes = 5");
+    let run = |command| cgroup.boxrun(&format!("{flags} -- {command}"));
+    let (mut first, pid) = world.start_host(&run("sh -c 'echo up; exec sleep 30'"));
+    first.expect("up");
+    world.host(&run("true")).succeeds();
+    assert_eq!(cgroup.children(), 1);
+    world.host(&format!("kill -KILL {pid}")).succeeds();
+    let _ = first.finish();
+    while !world.states_of("sleep").is_empty() {}
+    world.host(&run("true")).succeeds();
+    assert_eq!(cgroup.children(), 0);
+}
