@@ -109,6 +109,15 @@ fn missing_features_fail_only_if_a_box_needs_them() {
 }
 
 #[test]
+fn host_without_cgroups_loses_only_limits() {
+    let world = World::new();
+    world.admin("mount -t tmpfs -o mode=755,ro world /sys/fs/cgroup");
+    let check = check(&world, "", 0, "cgroup-memory");
+    assert_eq!(check["status"], "limited");
+    assert_eq!(check["hints"][0], "limits.memory is refused");
+}
+
+#[test]
 fn broken_config_fails_the_box() {
     let world = World::new();
     world.write("/home/user/.config/boxrun/config.toml", "[netwrok]\nmode = 'none'");

@@ -1,7 +1,8 @@
 //! The kernel's features, each with what is lost without it.
 
 use super::check::{Check, Status};
-use crate::backend::linux::probe;
+use crate::backend::linux::cgroup::{self, Controller};
+use crate::backend::linux::{probe, rlimit_holds};
 use crate::config::Places;
 use crate::plan::{Ids, Isolation};
 use crate::policy::value::NetworkMode;
@@ -38,7 +39,20 @@ pub fn checks(places: &Places) -> Vec<Check> {
         in_namespaces("overlayfs", "mounts in a user namespace", probe::overlay)
             .or_lose("only --workspace review needs it"),
         Check::required("inotify", "protected paths can be watched", probe::inotify()),
+        controller(Controller::Memory).or_lose("limits.memory is refused"),
+        controller(Controller::Pids).or_lose(match rlimit_holds(places.account.uid) {
+            true => "limits.processes falls back on RLIMIT_NPROC",
+            false => "limits.processes is refused",
+        }),
     ]
+}
+
+fn controller(controller: Controller) -> Check {
+    let name = format!("cgroup-{controller}");
+    match cgroup::probe(controller) {
+        Ok(home) => Check::new(&name, Status::Ok, format!("made in {}", home.folder.display())),
+        Err(failure) => Check::required(&name, "", Err(failure.into())),
+    }
 }
 
 fn landlock() -> Check {
