@@ -1,6 +1,8 @@
 //! The command line. All printing and prompting happens in this module.
 
 mod allow;
+mod batch;
+mod checkpoint;
 mod completions;
 mod doctor;
 mod dry_run;
@@ -13,10 +15,12 @@ mod output;
 mod overview;
 mod path_order;
 mod profiles;
+mod progress;
 mod ps;
 mod run;
 mod trust;
 mod unboxed;
+mod undo;
 mod unsupported;
 mod wrap;
 
@@ -43,6 +47,8 @@ enum Command {
     Explain(explain::Args),
     /// Run a command in its box, and print the rules that would allow what it missed
     Learn(learn::Args),
+    /// Revert what a run did to the project
+    Undo(undo::Args),
     /// Write a first .boxrun.toml for this project
     Init(options::Project),
     /// Let this project's files widen its boxes, or bring back a file that was moved out
@@ -69,6 +75,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::main(args),
         Command::Explain(args) => explain::main(args),
         Command::Learn(args) => learn::main(args),
+        Command::Undo(args) => undo::main(args),
         Command::Init(project) => init::main(project),
         Command::Trust(args) => trust::main(args),
         Command::Profiles(args) => profiles::main(args),

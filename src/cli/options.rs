@@ -134,6 +134,18 @@ impl Options {
     }
 }
 
+/// The path as it is spelt, whatever links are on the way.
+pub fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            std::path::Component::ParentDir => drop(plain.pop()),
+            _ => plain.push(part),
+        }
+    }
+    plain
+}
+
 fn usage(Invalid { cause, fix }: Invalid) -> Failure {
     Failure::new(format!("{cause}; {fix}"))
 }

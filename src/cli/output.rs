@@ -84,6 +84,16 @@ pub fn print_json(value: &serde_json::Value) {
     let _ = writeln!(io::stdout(), "{text}");
 }
 
+pub fn agrees(yes: bool, question: &str) -> anyhow::Result<bool> {
+    match yes.then_some(true).or_else(|| ask(question)) {
+        Some(answer) => Ok(answer),
+        None => anyhow::bail!(
+            Failure::new("there is no terminal to ask on, so nothing has changed")
+                .hint("run this in a terminal, or pass --yes")
+        ),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

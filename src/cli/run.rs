@@ -1,10 +1,12 @@
 //! `boxrun run`, which is also what `boxrun` alone does.
 
 use super::options::Options;
-use super::{dry_run, output, unboxed, unsupported};
+use super::{checkpoint, dry_run, output, unboxed, unsupported};
 use crate::failure::Message;
 use crate::plan::{self, Isolation, Request};
+use crate::policy::value::WorkspaceMode;
 use crate::supervisor::Starting;
+use crate::workspace::RunId;
 use anyhow::Result;
 use std::ffi::OsString;
 
@@ -64,11 +66,17 @@ pub fn main(args: Args) -> Result<u8> {
             .hint(format!("network {}", isolation.network)));
     }
     plan.notes.iter().for_each(say);
-    match starting {
-        Some(starting) => starting?.run(&places, &loaded, plan, &say),
-        None => {
-            dry_run::print(&plan, args.json);
-            Ok(0)
-        }
+    let Some(starting) = starting.transpose()? else {
+        dry_run::print(&plan, args.json);
+        return Ok(0);
+    };
+
+    let (run, policy) = (RunId::new(), &loaded.policy);
+    let is_recorded = *policy.checkpoint && *policy.workspace == WorkspaceMode::Live;
+    let taken = is_recorded.then(|| checkpoint::before(&places, &run, &say)).transpose()?;
+    let status = starting.run(&places, &loaded, &run, plan, &say);
+    if let Some(taken) = taken {
+        checkpoint::after(&places, &taken, &say);
     }
+    status
 }

@@ -1,14 +1,13 @@
 //! `boxrun trust`: lets a project's files widen its boxes, or brings back a file that was moved out.
 
-use super::options::Project;
+use super::options::{self, Project};
 use super::output::{self, print_line, print_table};
 use crate::config::trust::{Claim, Trust};
 use crate::config::{self, Places};
-use crate::failure::Failure;
 use crate::sys::dir;
 use crate::workspace::aside;
-use anyhow::{Result, bail};
-use std::path::{Component, Path, PathBuf};
+use anyhow::Result;
+use std::path::{Path, PathBuf};
 
 const DECLINED: u8 = 1;
 const MAX_SHOWN: u64 = 1 << 20;
@@ -48,7 +47,7 @@ pub fn main(args: Args) -> Result<u8> {
         return Ok(0);
     }
     show_claims(&claims, &places);
-    if !agrees(args.yes, "Trust these settings?")? {
+    if !output::agrees(args.yes, "Trust these settings?")? {
         return Ok(DECLINED);
     }
     Trust::of(&claims).save(&places)?;
@@ -75,30 +74,19 @@ fn show_claims(claims: &[Claim], places: &Places) {
 fn bring_back(places: &Places, written: &Path, yes: bool) -> Result<u8> {
     let from = |base: &Path| match written.strip_prefix("~") {
         Ok(rest) => places.home.join(rest),
-        Err(_) => without_dots(&base.join(written)),
+        Err(_) => options::without_dots(&base.join(written)),
     };
     let find = |path: PathBuf| aside::find(places, &path).map(|kept| (kept, path));
     let (kept, path) =
         find(from(&places.project)).or_else(|error| find(from(&places.cwd)).or(Err(error)))?;
     print_line("A box may have written this, and programs on the host may run it unasked.");
     show_item(&kept, &path, places, MAX_DEPTH);
-    if !agrees(yes, "Bring it back?")? {
+    if !output::agrees(yes, "Bring it back?")? {
         return Ok(DECLINED);
     }
     aside::bring_back(places, &kept, &path)?;
     print_line(format!("{} is back.", places.show(&path)));
     Ok(0)
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(plain.pop()),
-            _ => plain.push(part),
-        }
-    }
-    plain
 }
 
 fn show_item(kept: &Path, path: &Path, places: &Places, levels: usize) {
@@ -124,15 +112,5 @@ fn show_item(kept: &Path, path: &Path, places: &Places, levels: usize) {
                 print_line(format!("{name}: not shown, as {error}; see {}", kept.display()))
             }
         }
-    }
-}
-
-fn agrees(yes: bool, question: &str) -> Result<bool> {
-    match yes.then_some(true).or_else(|| output::ask(question)) {
-        Some(answer) => Ok(answer),
-        None => bail!(
-            Failure::new("there is no terminal to ask on, so nothing has changed")
-                .hint("run this in a terminal, or pass --yes")
-        ),
     }
 }

@@ -11,8 +11,7 @@ pub fn refuse(policy: &Policy, places: &Places) -> Result<(), Failure> {
         use Setting::*;
         matches!(
             setting.value,
-            Checkpoint(true)
-                | Workspace(WorkspaceMode::Review | WorkspaceMode::Branch)
+            Workspace(WorkspaceMode::Review | WorkspaceMode::Branch)
                 | CommandAsk(_)
                 | CommandDeny(_)
         )

@@ -40,6 +40,7 @@ pub struct Paths {
     pub expected: BTreeMap<String, String>,
     pub dotenv: Vec<String>,
     pub dependencies: Vec<String>,
+    pub build: Vec<String>,
     pub secrets: Vec<String>,
 }
 

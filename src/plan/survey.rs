@@ -100,6 +100,11 @@ impl Survey<'_> {
         (verdict, entry.reason.clone())
     }
 
+    /// Whether a rule hides or protects this absolute path, whatever is there now.
+    pub fn is_restricted(&mut self, path: &Path, is_folder: bool) -> bool {
+        self.0.restricted.scanner.judge(path, is_folder.then_some(true)).0 != Status::Open
+    }
+
     /// Whether the box has this program.
     pub fn program(&mut self, name: &OsStr) -> (bool, Reason) {
         let Layout { draft, programs, .. } = &mut self.0;

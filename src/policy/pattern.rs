@@ -1,6 +1,7 @@
 //! Path patterns, in gitignore syntax.
 
 use super::value::{Invalid, TextValue};
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::Path;
@@ -58,6 +59,23 @@ impl Pattern {
             negated: false,
             folders_only,
         }
+    }
+
+    /// Whether this names exactly `path`, which is given from the pattern's anchor.
+    pub fn matches(&self, path: &Path, is_folder: bool) -> bool {
+        // Each is a number of segments that the names so far can have used up.
+        let mut reached = vec![0];
+        for name in path {
+            let steps = reached.iter().flat_map(|&used| match &self.segments[used..] {
+                [Segment::AnyDepth, next, ..] => {
+                    [Some(used), next.matches(name).then_some(used + 2)]
+                }
+                [next, ..] => [None, next.matches(name).then_some(used + 1)],
+                [] => [None, None],
+            });
+            reached = steps.flatten().collect::<BTreeSet<_>>().into_iter().collect();
+        }
+        reached.contains(&self.segments.len()) && (is_folder || !self.folders_only)
     }
 
     fn read(text: &str, anchor: fn(&str) -> (Anchor, &str)) -> Result<Self, Invalid> {

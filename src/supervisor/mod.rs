@@ -24,6 +24,7 @@ use crate::failure::{Failure, Message, status};
 use crate::plan::{Isolation, Plan};
 use crate::sys::dir::{self, Dir};
 use crate::sys::process;
+use crate::workspace::RunId;
 use crate::workspace::aside::Shelf;
 use anyhow::{Context, Result, bail};
 use guard::Guard;
@@ -65,11 +66,18 @@ impl Starting {
     }
 
     /// Gives the command's exit status.
-    pub fn run(self, places: &Places, loaded: &Loaded, plan: Plan, say: Say) -> Result<u8> {
+    pub fn run(
+        self,
+        places: &Places,
+        loaded: &Loaded,
+        run: &RunId,
+        plan: Plan,
+        say: Say,
+    ) -> Result<u8> {
         let signals = session::take_signals().context("cannot take over signals")?;
         let mailbox = Arc::new(Mailbox::new()?);
         // This comes first, while init is still making its namespaces.
-        let presence = Presence::announce(places, loaded, &plan.sandbox.argv[0], mailbox);
+        let presence = Presence::announce(places, loaded, run, &plan.sandbox.argv[0], mailbox);
         let outcome = self.supervise(places, plan, signals, &presence, say);
         presence.log.finish(outcome.as_ref().map_or_else(status::of_error, |&status| status));
         presence.mailbox.take().iter().for_each(say);

@@ -25,10 +25,11 @@ impl Presence {
     pub fn announce(
         places: &Places,
         loaded: &Loaded,
+        run: &RunId,
         program: &OsStr,
         mailbox: Arc<Mailbox>,
     ) -> Self {
-        let (run, start) = (RunId::new(), Start::new(loaded, program));
+        let (run, start) = (run.clone(), Start::new(loaded, program));
         let entry = Entry {
             run: run.to_string(),
             pid: std::process::id(),

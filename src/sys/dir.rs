@@ -181,6 +181,49 @@ impl Dir {
         Ok(Self(fs::openat(&handle, ".", DIRECTORY, Mode::empty())?))
     }
 
+    /// Opens the user's own file even if its mode forbids that. The mode is left as it was.
+    pub fn file_despite_mode(&self, name: &OsStr) -> io::Result<File> {
+        match self.file(name) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                self.with_mode(name, Mode::RUSR, || self.file(name))
+            }
+            opened => opened,
+        }
+    }
+
+    /// The same for a folder, which stays open to its owner while `visit` runs.
+    pub fn visit_despite_mode<T>(
+        &self,
+        name: &OsStr,
+        visit: impl FnOnce(&Self) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.with_mode(name, Mode::RUSR | Mode::XUSR, || visit(&self.child(name)?))
+    }
+
+    fn with_mode<T>(
+        &self,
+        name: &OsStr,
+        needed: Mode,
+        action: impl FnOnce() -> io::Result<T>,
+    ) -> io::Result<T> {
+        let stat = self.stat(name)?;
+        let mode = Mode::from_raw_mode(stat.st_mode);
+        if mode.contains(needed) || stat.st_uid != rustix::process::geteuid().as_raw() {
+            return action();
+        }
+        let handle = fs::openat(
+            &self.0,
+            name,
+            OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?;
+        let path = descriptor_path(handle.as_fd());
+        fs::chmod(&path, mode | needed)?;
+        let outcome = action();
+        fs::chmod(&path, mode)?;
+        outcome
+    }
+
     /// Takes this folder's lock if nobody holds it. It ends with the descriptor.
     pub fn try_lock(&self) -> bool {
         fs::flock(&self.0, fs::FlockOperation::NonBlockingLockExclusive).is_ok()

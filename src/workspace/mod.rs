@@ -1,6 +1,15 @@
 //! What boxrun keeps of a project outside it.
 
 pub mod aside;
+pub mod checkpoint;
+pub mod item;
 mod run_id;
+mod scope;
+pub mod snapshot;
+pub mod store;
+pub mod transaction;
+pub mod tree;
+pub mod undo;
+pub mod vetting;
 
 pub use run_id::RunId;

@@ -1,0 +1,134 @@
+//! What the commands that show or write a batch of changes have in common.
+
+use super::options::{self, Options};
+use super::output;
+use super::progress::Progress;
+use crate::config::Places;
+use crate::failure::{Failure, Message};
+use crate::workspace::item::Change;
+use crate::workspace::store::Store;
+use crate::workspace::vetting::Vetted;
+use crate::workspace::{RunId, transaction};
+use anyhow::{Context, Result, bail};
+use std::io;
+use std::path::PathBuf;
+
+/// The exit status when conflicts were left.
+pub const CONFLICTS: u8 = 1;
+const MAX_LISTED: usize = 30;
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// A run's id, or its start [default: the latest that this applies to]
+    #[arg(long, value_name = "RUN")]
+    pub run: Option<String>,
+    /// Only these files and folders
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+impl Selection {
+    /// The paths from the project's top. They are taken as spelt, since they may not exist now.
+    pub fn paths(&self, places: &Places) -> Result<Vec<PathBuf>> {
+        let inside = |written: &PathBuf| {
+            let path = options::without_dots(&places.working_directory().join(written));
+            let outside = Failure::new(format!("{} is outside the project", written.display()));
+            let outside = outside.hint(format!("give a path in {}", places.show(&places.project)));
+            Ok(path.strip_prefix(&places.project).map_err(|_| outside)?.into())
+        };
+        self.paths.iter().map(inside).collect()
+    }
+}
+
+pub fn find_run(runs: impl Iterator<Item = RunId>, named: &str) -> Result<RunId> {
+    let mut matching = runs.filter(|run| run.to_string().starts_with(named));
+    match (matching.next(), matching.next()) {
+        (Some(run), None) => Ok(run),
+        (None, _) => bail!(
+            Failure::new(format!("no run `{named}` has anything for this"))
+                .hint("`boxrun log --list` shows the runs")
+        ),
+        _ => bail!(
+            Failure::new(format!("several runs start with `{named}`")).hint("give more of the id")
+        ),
+    }
+}
+
+/// Locks the project's store, first finishing any batch that was cut short. True if there was one.
+pub fn lock_store(places: &Places) -> Result<(Store, bool)> {
+    let store = Store::lock(places).context("cannot open the project's checkpoints")?;
+    let progress = Progress::new("writing");
+    let left =
+        transaction::resume(places, &store, &|count| progress.show(count)).map_err(cut_short)?;
+    drop(progress);
+    if let Some(left) = &left {
+        output::say(&Message::new("finished an undo or apply that had been cut short"));
+        name_conflicts(left);
+    }
+    Ok((store, left.is_some()))
+}
+
+/// Shows a batch, asks whether to `purpose` unless `yes`, and writes it. Gives the exit status.
+pub fn write(
+    places: &Places,
+    store: &Store,
+    vetted: Vetted,
+    purpose: &str,
+    yes: bool,
+) -> Result<u8> {
+    let Vetted { ready, mut conflicts, protected } = vetted;
+    if !protected.is_empty() {
+        let message =
+            Message::new(format!("protected, and so left alone: {}", places.show_some(&protected)));
+        output::say(&message.hint("to include one, add --unprotect PATH"));
+    }
+    if ready.is_empty() {
+        output::say(&Message::new(format!("there is nothing to write to {purpose}")));
+    } else {
+        list(&ready);
+        if !output::agrees(yes, &format!("Go on, and {purpose}?"))? {
+            return Ok(CONFLICTS);
+        }
+        let progress = Progress::new("writing");
+        conflicts.extend(
+            transaction::commit(places, store, ready, &|count| progress.show(count))
+                .map_err(cut_short)?,
+        );
+    }
+    name_conflicts(&conflicts);
+    Ok(if conflicts.is_empty() { 0 } else { CONFLICTS })
+}
+
+fn list(changes: &[Change]) {
+    let visible: Vec<_> = changes.iter().filter(|change| change.is_visible()).collect();
+    for change in visible.iter().take(MAX_LISTED) {
+        let verb = match (&change.old, &change.new) {
+            (None, _) => "create",
+            (_, None) => "remove",
+            _ => "change",
+        };
+        output::print_line(format!("{verb} {}", change.path.display()));
+    }
+    if visible.len() > MAX_LISTED {
+        output::print_line(format!("and {} more", visible.len() - MAX_LISTED));
+    }
+    if changes.iter().any(Change::is_gits) {
+        output::print_line("change git's branches, index or history");
+    }
+}
+
+pub fn name_conflicts(paths: &[PathBuf]) {
+    for path in paths {
+        output::say(&Message::new(format!(
+            "conflict: {} was changed since, and is left as it is",
+            path.display()
+        )));
+    }
+}
+
+fn cut_short(error: io::Error) -> Failure {
+    Failure::new(format!("cannot write the changes: {error}"))
+        .hint("nothing is lost: mend that, and run the same command again")
+}

@@ -1,0 +1,110 @@
+//! A run's way back: the project before it, and the changes made during it.
+
+use super::RunId;
+use super::item::{Change, Item, Why};
+use super::snapshot::{Progress, Snapshot, Walk};
+use super::store::Store;
+use super::tree::{self, Tree};
+use crate::config::Places;
+use crate::sys::dir::Dir;
+use std::io;
+use std::path::PathBuf;
+
+/// The files in a run's folder.
+pub const BEFORE: &str = "checkpoint";
+pub const CHANGES: &str = "changes";
+const CHANGES_FORMAT: &str = "boxrun changes 1";
+
+pub struct Checkpoint {
+    pub before: Snapshot,
+    folder: PathBuf,
+    /// Held while the run goes on.
+    _running: Option<Dir>,
+}
+
+impl Checkpoint {
+    pub fn take(
+        places: &Places,
+        store: &Store,
+        run: &RunId,
+        progress: Progress,
+    ) -> io::Result<Self> {
+        // A damaged one costs only time here.
+        let latest = Self::runs(places).next().and_then(|run| Self::open(places, &run).ok());
+        let earlier = latest.map(|latest| latest.before).unwrap_or_default();
+        let before = Walk {
+            tree: &Tree::of(places),
+            store: Some(store),
+            earlier: &earlier,
+            same_scope: false,
+            progress,
+        }
+        .take()?;
+        let folder = run.folder(places);
+        let running = Dir::create(&folder)?;
+        running.lock()?;
+        before.save(&folder.join(BEFORE))?;
+        Ok(Self { before, folder, _running: Some(running) })
+    }
+
+    /// The runs that have a checkpoint, the latest first.
+    pub fn runs(places: &Places) -> impl Iterator<Item = RunId> {
+        RunId::all(places).into_iter().rev().filter(|run| run.folder(places).join(BEFORE).exists())
+    }
+
+    pub fn open(places: &Places, run: &RunId) -> io::Result<Self> {
+        let folder = run.folder(places);
+        let before = Snapshot::load(&folder.join(BEFORE))?.ok_or(io::ErrorKind::NotFound)?;
+        Ok(Self { before, folder, _running: None })
+    }
+
+    pub fn is_running(places: &Places, run: &RunId) -> bool {
+        Dir::open(&run.folder(places)).is_ok_and(|folder| !folder.try_lock())
+    }
+
+    /// Files that are worth keeping, and were not kept.
+    pub fn left_out(&self) -> Vec<(PathBuf, Why)> {
+        let mut left_out = Vec::new();
+        self.before.for_each(&mut |path, item| {
+            if let Item::Skipped(why @ (Why::TooLarge | Why::Unreadable)) = item {
+                left_out.push((path.into(), *why));
+            }
+        });
+        left_out
+    }
+
+    /// How the project differs from this checkpoint now. The new contents are in the project.
+    pub fn changes_since(&self, places: &Places, progress: Progress) -> io::Result<Vec<Change>> {
+        let now = Walk {
+            tree: &Tree::of(places),
+            store: None,
+            earlier: &self.before,
+            same_scope: true,
+            progress,
+        }
+        .take()?;
+        Ok(self.before.changes_to(&now))
+    }
+
+    /// Notes what the run has changed, so that undo can tell it from what is edited later.
+    pub fn finish(&self, places: &Places, progress: Progress) -> io::Result<Vec<Change>> {
+        let changes = self.changes_since(places, progress)?;
+        // Git rewrites an index without changing what it says. To see that, undo needs this one.
+        let (tree, store) = (Tree::of(places), Store::lock(places)?);
+        for index in
+            changes.iter().filter(|change| change.is_gits() && change.path.ends_with("index"))
+        {
+            let _ = tree.open(&index.path).and_then(|file| store.add(&file));
+        }
+        self.record(&changes).map(|()| changes)
+    }
+
+    pub fn record(&self, changes: &[Change]) -> io::Result<()> {
+        tree::save(&self.folder.join(CHANGES), CHANGES_FORMAT, &changes)
+    }
+
+    /// What was changed during a run. `None` if it has not ended, or was killed.
+    pub fn recorded(places: &Places, run: &RunId) -> io::Result<Option<Vec<Change>>> {
+        tree::load(&run.folder(places).join(CHANGES), CHANGES_FORMAT)
+    }
+}

@@ -1,0 +1,73 @@
+//! What is at one path of a project, and a change from one such thing to another.
+
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// SHA-256 of a file's contents.
+pub type Digest = [u8; 32];
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Item {
+    File {
+        mode: u32,
+        size: u64,
+        digest: Digest,
+    },
+    Link(OsString),
+    Folder {
+        mode: u32,
+    },
+    /// Something that is not recorded, and so is never written or removed either.
+    Skipped(Why),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Why {
+    /// Dependencies, build output, or a large ignored file.
+    Rebuildable,
+    TooLarge,
+    Unreadable,
+    /// A socket, a FIFO or a device.
+    Special,
+}
+
+/// `None` is nothing at that path.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    /// From the project's top.
+    #[serde(with = "crate::sys::channel::raw_path")]
+    pub path: PathBuf,
+    pub old: Option<Item>,
+    pub new: Option<Item>,
+}
+
+impl Item {
+    pub fn is_folder(&self) -> bool {
+        matches!(self, Self::Folder { .. })
+    }
+}
+
+impl Change {
+    pub fn reversed(self) -> Self {
+        Self { path: self.path, old: self.new, new: self.old }
+    }
+
+    /// Whether this is one of git's own files, in the project's repository or another.
+    pub fn is_gits(&self) -> bool {
+        self.path.iter().any(|name| name == ".git")
+    }
+
+    /// Whether a person would count it: a file or a link of the work tree.
+    pub fn is_visible(&self) -> bool {
+        !self.is_gits() && self.old.iter().chain(&self.new).any(|item| !item.is_folder())
+    }
+
+    /// Whether it is under one of `paths`, or is a new folder on the way to one. None means all.
+    pub fn is_chosen_by(&self, paths: &[PathBuf]) -> bool {
+        let leads_to = |path: &Path| {
+            path.starts_with(&self.path) && self.new.as_ref().is_some_and(Item::is_folder)
+        };
+        paths.is_empty() || paths.iter().any(|path| self.path.starts_with(path) || leads_to(path))
+    }
+}

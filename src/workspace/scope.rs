@@ -1,0 +1,106 @@
+//! Which of a project's files are worth recording.
+
+use super::item::Why;
+use super::tree::Tree;
+use crate::config::data::PATHS;
+use crate::git::{self, Repository};
+use crate::policy::pattern::Pattern;
+use crate::sys::dir;
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+/// Files that git ignores are recorded up to this size.
+pub const MAX_IGNORED: u64 = 1 << 20;
+/// Others up to this one, but for git's own, since a pack may hold the only copy of a commit.
+pub const MAX_FILE: u64 = 100 << 20;
+
+/// Git's rules are asked only about large files and build folders, and read only then.
+pub struct Scope<'a> {
+    tree: &'a Tree,
+    ignore_files: HashMap<PathBuf, Vec<Pattern>>,
+    tracked: Option<BTreeSet<Vec<u8>>>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(tree: &'a Tree) -> Self {
+        Self { tree, ignore_files: HashMap::new(), tracked: None }
+    }
+
+    pub fn skips_file(&mut self, path: &Path, size: u64) -> Option<Why> {
+        if size <= MAX_IGNORED || is_gits(path) {
+            None
+        } else if self.is_ignored(path, false) && !self.has_tracked(path) {
+            Some(Why::Rebuildable)
+        } else {
+            self.is_too_large(path, size).then_some(Why::TooLarge)
+        }
+    }
+
+    pub fn is_too_large(&self, path: &Path, size: u64) -> bool {
+        size > MAX_FILE && !is_gits(path)
+    }
+
+    pub fn skips_folder(&mut self, path: &Path) -> bool {
+        let is_among = |names: &[String]| names.iter().any(|name| path.ends_with(name));
+        let is_tagged = || self.tree.absolute(path).join("CACHEDIR.TAG").exists();
+        let rebuildable = is_among(&PATHS.dependencies)
+            || (is_among(&PATHS.build) && (is_tagged() || self.is_ignored(path, true)));
+        rebuildable && !is_gits(path) && !self.has_tracked(path)
+    }
+
+    /// Whether the project's repository tracks `path` or anything in it. If in doubt, it does.
+    fn has_tracked(&mut self, path: &Path) -> bool {
+        if self.tracked.is_none() {
+            let entries = Repository::at(&self.tree.root)
+                .map_or(Ok(Vec::new()), |found| found.tracked(&|_, _| true));
+            let Ok(entries) = entries else { return true };
+            self.tracked = Some(
+                entries
+                    .into_iter()
+                    .map(|entry| entry.path.into_os_string().into_encoded_bytes())
+                    .collect(),
+            );
+        }
+        let name = path.as_os_str().as_encoded_bytes();
+        let inside = [name, b"/"].concat();
+        self.tracked.iter().any(|all| {
+            all.contains(name)
+                || all.range(inside.clone()..).next().is_some_and(|next| next.starts_with(&inside))
+        })
+    }
+
+    fn is_ignored(&mut self, path: &Path, is_folder: bool) -> bool {
+        let mut above = path.ancestors().skip(1).filter(|folder| folder.file_name().is_some());
+        self.is_named_by_ignore_file(path, is_folder)
+            || above.any(|folder| self.is_named_by_ignore_file(folder, true))
+    }
+
+    /// The nearest `.gitignore` that has a match decides, by its last one.
+    fn is_named_by_ignore_file(&mut self, path: &Path, is_folder: bool) -> bool {
+        let decision = path.ancestors().skip(1).find_map(|folder| {
+            let patterns = self.ignore_files.entry(folder.into()).or_insert_with(|| {
+                let text = self
+                    .tree
+                    .open(&folder.join(".gitignore"))
+                    .and_then(|file| dir::read_all(&file, git::MAX_FILE));
+                let text = String::from_utf8_lossy(&text.unwrap_or_default()).into_owned();
+                let lines = text
+                    .trim_start_matches('\u{feff}')
+                    .lines()
+                    .map(str::trim_end)
+                    .filter(|line| !line.starts_with('#'));
+                lines.filter_map(|line| Pattern::in_project(line).ok()).collect()
+            });
+            let rest = path.strip_prefix(folder).ok()?;
+            patterns
+                .iter()
+                .rfind(|pattern| pattern.matches(rest, is_folder))
+                .map(|pattern| !pattern.negated)
+        });
+        decision.unwrap_or(false)
+    }
+}
+
+fn is_gits(path: &Path) -> bool {
+    path.iter().any(|name| name == ".git")
+}

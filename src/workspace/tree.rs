@@ -1,0 +1,93 @@
+//! A project's files, reached without following any link that a box may have left.
+
+use super::item::{Digest, Item, Why};
+use crate::config::Places;
+use crate::git::Repository;
+use crate::sys::dir::{self, Dir, if_present};
+use rustix::fs::{FileType, Stat};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, Clone)]
+pub struct Tree {
+    pub root: PathBuf,
+    /// For a linked worktree or a submodule: the repository, which stands in for `.git`.
+    pub outside_git: Option<PathBuf>,
+}
+
+impl Tree {
+    pub fn of(places: &Places) -> Self {
+        let root = places.project.clone();
+        let outside = Repository::at(&root)
+            .filter(|found| !found.common_dir.starts_with(&root) && found.points_back());
+        Self { outside_git: outside.map(|repository| repository.common_dir), root }
+    }
+
+    pub fn absolute(&self, path: &Path) -> PathBuf {
+        let mut absolute = self.root.clone();
+        match (&self.outside_git, path.strip_prefix(".git")) {
+            (Some(git), Ok(rest)) => absolute = git.iter().chain(rest).collect(),
+            _ => absolute.extend(path),
+        }
+        absolute
+    }
+
+    /// The regular file at `path`, even if its mode forbids reading it.
+    pub fn open(&self, path: &Path) -> io::Result<File> {
+        Dir::holding(&self.absolute(path)).and_then(|(folder, name)| folder.file_despite_mode(name))
+    }
+
+    /// What is at `path` now.
+    pub fn item(&self, path: &Path) -> io::Result<Option<Item>> {
+        let look = |(folder, name): (Dir, _)| {
+            describe(&folder, name, &folder.stat(name)?, super::store::digest_of)
+        };
+        match if_present(Dir::holding(&self.absolute(path)).and_then(look)) {
+            // A link is on the way, so nothing of the project's is there.
+            Err(error) if error.raw_os_error() == Some(libc::ELOOP) => Ok(None),
+            item => item,
+        }
+    }
+}
+
+/// `read` gives a file's digest and size.
+pub fn describe(
+    folder: &Dir,
+    name: &OsStr,
+    stat: &Stat,
+    read: impl FnOnce(&File) -> io::Result<(Digest, u64)>,
+) -> io::Result<Item> {
+    let mode = stat.st_mode & 0o7777;
+    Ok(match FileType::from_raw_mode(stat.st_mode) {
+        FileType::Directory => Item::Folder { mode },
+        FileType::Symlink => Item::Link(folder.read_link(name)?.into()),
+        FileType::RegularFile => match folder.file_despite_mode(name) {
+            Ok(file) => read(&file).map(|(digest, size)| Item::File { mode, size, digest })?,
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                Item::Skipped(Why::Unreadable)
+            }
+            Err(error) => return Err(error),
+        },
+        _ => Item::Skipped(Why::Special),
+    })
+}
+
+/// Writes one of boxrun's records: a line that names its format and version, then the value.
+pub fn save<T: serde::Serialize>(path: &Path, format: &str, value: &T) -> io::Result<()> {
+    let bytes =
+        postcard::to_extend(value, format!("{format}\n").into_bytes()).map_err(io::Error::other)?;
+    dir::save(path, &bytes)
+}
+
+/// `None` if there is no such record.
+pub fn load<T: serde::de::DeserializeOwned>(path: &Path, format: &str) -> io::Result<Option<T>> {
+    let Some(bytes) = if_present(dir::read_file(path, 4 << 30))? else { return Ok(None) };
+    let value = bytes
+        .strip_prefix(format!("{format}\n").as_bytes())
+        .and_then(|body| postcard::from_bytes(body).ok());
+    let unknown =
+        || io::Error::other(format!("{} is damaged, or from a newer boxrun", path.display()));
+    value.map(Some).ok_or_else(unknown)
+}

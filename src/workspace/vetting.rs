@@ -1,0 +1,74 @@
+//! Sorts a batch of changes into those that may be written, and those that may not.
+
+use super::item::{Change, Item, Why};
+use super::store::Store;
+use super::tree::Tree;
+use crate::git::Repository;
+use std::io;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, Default)]
+pub struct Vetted {
+    pub ready: Vec<Change>,
+    /// The project has something else there than the change starts from.
+    pub conflicts: Vec<PathBuf>,
+    pub protected: Vec<PathBuf>,
+}
+
+/// Takes an absolute path, and whether it is a folder.
+pub type IsProtected<'a> = &'a mut dyn FnMut(&Path, bool) -> bool;
+
+pub fn vet(
+    tree: &Tree,
+    store: &Store,
+    changes: Vec<Change>,
+    is_protected: IsProtected,
+) -> io::Result<Vetted> {
+    let mut vetted = Vetted::default();
+    for mut change in changes {
+        let is_folder = change.old.iter().chain(&change.new).all(Item::is_folder);
+        let now = match tree.item(&change.path) {
+            // It is in a folder that the batch opens again. Each step checks for itself too.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => change.old.clone(),
+            now => now?,
+        };
+        if now == change.new {
+            continue;
+        }
+        if is_protected(&tree.absolute(&change.path), is_folder) {
+            vetted.protected.extend((!is_folder).then_some(change.path));
+            continue;
+        }
+        let is_unkept = matches!(change.old, Some(Item::Skipped(why)) if why != Why::Special);
+        let folders =
+            [&now, &change.old].iter().all(|item| item.as_ref().is_some_and(Item::is_folder));
+        if is_unkept || !(now == change.old || folders || is_same_index(tree, store, &change)) {
+            vetted.conflicts.push(change.path);
+        } else {
+            change.old = now;
+            vetted.ready.push(change);
+        }
+    }
+    Ok(vetted)
+}
+
+/// Even `git status` rewrites the index. That is no edit as long as it lists the same things.
+fn is_same_index(tree: &Tree, store: &Store, change: &Change) -> bool {
+    let Some(Item::File { digest, .. }) =
+        change.old.as_ref().filter(|_| change.is_gits() && change.path.ends_with("index"))
+    else {
+        return false;
+    };
+    let git_dir = tree.absolute(change.path.parent().unwrap_or(&change.path));
+    let repository = Repository::with(&tree.root, git_dir);
+    let listed = |file: io::Result<_>| {
+        let entries = repository.tracked_in(&file.ok()?, &|_, _| true).ok()?;
+        Some(
+            entries
+                .into_iter()
+                .map(|entry| (entry.path, entry.mode, entry.object))
+                .collect::<Vec<_>>(),
+        )
+    };
+    listed(store.open(digest)).is_some_and(|then| listed(tree.open(&change.path)) == Some(then))
+}
