@@ -71,7 +71,7 @@ fn run(places: &Places, loaded: &Loaded, request: &Request, witness: &Witness) -
     let starting = Starting::witnessed(&Isolation::of(places, &loaded.policy), witness);
     let plan = plan::build(places, loaded, request)?;
     plan.notes.iter().for_each(output::say);
-    starting?.run(places, loaded, plan, &output::say)
+    super::run::launch(starting?, places, loaded, plan, &output::say)
 }
 
 fn present(missed: &Missed) {

@@ -2,10 +2,11 @@
 
 use super::options::Options;
 use super::{checkpoint, dry_run, output, unboxed, unsupported};
+use crate::config::{Loaded, Places};
 use crate::failure::Message;
-use crate::plan::{self, Isolation, Request};
+use crate::plan::{self, Isolation, Plan, Request};
 use crate::policy::value::WorkspaceMode;
-use crate::supervisor::Starting;
+use crate::supervisor::{Say, Starting};
 use crate::workspace::RunId;
 use anyhow::Result;
 use std::ffi::OsString;
@@ -71,12 +72,23 @@ pub fn main(args: Args) -> Result<u8> {
         return Ok(0);
     };
 
+    launch(starting, &places, &loaded, plan, &say)
+}
+
+/// Runs a planned box, with whatever keeps a way back from it.
+pub fn launch(
+    starting: Starting,
+    places: &Places,
+    loaded: &Loaded,
+    plan: Plan,
+    say: Say,
+) -> Result<u8> {
     let (run, policy) = (RunId::new(), &loaded.policy);
     let is_recorded = *policy.checkpoint && *policy.workspace == WorkspaceMode::Live;
-    let taken = is_recorded.then(|| checkpoint::before(&places, &run, &say)).transpose()?;
-    let status = starting.run(&places, &loaded, &run, plan, &say);
+    let taken = is_recorded.then(|| checkpoint::before(places, &run, say)).transpose()?;
+    let status = starting.run(places, loaded, &run, plan, say);
     if let Some(taken) = taken {
-        checkpoint::after(&places, &taken, &say);
+        checkpoint::after(places, &taken, say);
     }
     status
 }
