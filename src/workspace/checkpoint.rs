@@ -17,7 +17,7 @@ const CHANGES_FORMAT: &str = "boxrun changes 1";
 
 pub struct Checkpoint {
     pub before: Snapshot,
-    folder: PathBuf,
+    run: RunId,
     /// Held while the run goes on.
     _running: Option<Dir>,
 }
@@ -44,7 +44,7 @@ impl Checkpoint {
         let running = Dir::create(&folder)?;
         running.lock()?;
         before.save(&folder.join(BEFORE))?;
-        Ok(Self { before, folder, _running: Some(running) })
+        Ok(Self { before, run: run.clone(), _running: Some(running) })
     }
 
     /// The runs that have a checkpoint, the latest first.
@@ -53,9 +53,9 @@ impl Checkpoint {
     }
 
     pub fn open(places: &Places, run: &RunId) -> io::Result<Self> {
-        let folder = run.folder(places);
-        let before = Snapshot::load(&folder.join(BEFORE))?.ok_or(io::ErrorKind::NotFound)?;
-        Ok(Self { before, folder, _running: None })
+        let before =
+            Snapshot::load(&run.folder(places).join(BEFORE))?.ok_or(io::ErrorKind::NotFound)?;
+        Ok(Self { before, run: run.clone(), _running: None })
     }
 
     pub fn is_running(places: &Places, run: &RunId) -> bool {
@@ -96,11 +96,11 @@ impl Checkpoint {
         {
             let _ = tree.open(&index.path).and_then(|file| store.add(&file));
         }
-        self.record(&changes).map(|()| changes)
+        Self::record(places, &self.run, &changes).map(|()| changes)
     }
 
-    pub fn record(&self, changes: &[Change]) -> io::Result<()> {
-        tree::save(&self.folder.join(CHANGES), CHANGES_FORMAT, &changes)
+    pub fn record(places: &Places, run: &RunId, changes: &[Change]) -> io::Result<()> {
+        tree::save(&run.folder(places).join(CHANGES), CHANGES_FORMAT, &changes)
     }
 
     /// What was changed during a run. `None` if it has not ended, or was killed.

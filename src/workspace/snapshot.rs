@@ -208,10 +208,11 @@ impl Snapshot {
             .map(|new| (&new.name, None, Some(new)));
         for (name, old, new) in before.chain(added) {
             let (old_item, new_item) = (old.map(|entry| &entry.item), new.map(|entry| &entry.item));
-            if matches!(
-                (old_item, new_item),
-                (Some(Item::Skipped(_)), _) | (None, Some(Item::Skipped(Why::Rebuildable)))
-            ) {
+            let is_unknown = match old_item {
+                Some(old) => matches!(old, Item::Skipped(_)),
+                None => new_item == Some(&Item::Skipped(Why::Rebuildable)),
+            };
+            if is_unknown {
                 continue;
             }
             path.push(OsStr::from_bytes(name));

@@ -22,6 +22,12 @@ pub const JOURNAL: &str = "journal";
 const FORMAT: &str = "boxrun journal 1";
 const DRAFT: &str = ".boxrun-draft";
 
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Journal {
+    run: RunId,
+    changes: Vec<Change>,
+}
+
 /// Makes `changes`, whose new contents must be in the store. It is a run of its own, with a
 /// checkpoint, so it can be undone. Gives the paths that somebody changed in the meantime.
 pub fn commit(
@@ -31,7 +37,10 @@ pub fn commit(
     progress: Progress,
 ) -> io::Result<Vec<PathBuf>> {
     let tree = Tree::of(places);
-    let checkpoint = Checkpoint::take(places, store, &RunId::new(), progress)?;
+    let run = RunId::new();
+    // Without a record, a kill from here on would make this look like a run that may have done anything.
+    Checkpoint::record(places, &run, &[])?;
+    let _checkpoint = Checkpoint::take(places, store, &run, progress)?;
     for change in &changes {
         // The checkpoint leaves out build folders, and nothing may be overwritten unkept.
         if matches!(&change.old, Some(Item::File { digest, .. }) if !store.has(digest)) {
@@ -40,9 +49,12 @@ pub fn commit(
             }))?;
         }
     }
-    checkpoint.record(&changes)?;
-    tree::save(&store.path.join(JOURNAL), FORMAT, &with_closed_folders(&tree, changes))?;
     fs::syncfs(Dir::open(&store.path)?)?;
+    tree::save(
+        &store.path.join(JOURNAL),
+        FORMAT,
+        &Journal { run, changes: with_closed_folders(&tree, changes) },
+    )?;
     resume(places, store, progress).map(Option::unwrap_or_default)
 }
 
@@ -53,7 +65,8 @@ pub fn resume(
     progress: Progress,
 ) -> io::Result<Option<Vec<PathBuf>>> {
     let journal = store.path.join(JOURNAL);
-    let Some(changes) = tree::load::<Vec<Change>>(&journal, FORMAT)? else { return Ok(None) };
+    let Some(Journal { run, changes }) = tree::load(&journal, FORMAT)? else { return Ok(None) };
+    Checkpoint::record(places, &run, &changes)?;
     let tree = Tree::of(places);
     let named = |change: &Change, error: io::Error| {
         io::Error::new(error.kind(), format!("{}: {error}", change.path.display()))

@@ -31,7 +31,8 @@ fn each_managers_install_is_shown_read_only_and_nothing_beside_it() {
         world.write(data, "works");
         world.write("/home/user/.local/share/notes", SECRET);
         for profile in ["", world.profile(ALLOWING_TOOL)] {
-            let script = format!("tool; ! echo x >{data}; ! cat /home/user/.local/share/notes");
+            let script =
+                format!("tool; touch {data} && exit 9; ! cat /home/user/.local/share/notes");
             world.boxed(profile, &script).prints("works");
         }
         world.boxed("-p agent", &format!("test ! -e {data}; echo ran")).prints("ran");

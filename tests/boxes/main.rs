@@ -47,4 +47,6 @@ mod system_reads;
 mod terminal;
 mod toolchains;
 mod trust;
+mod undo;
+mod undo_faults;
 mod wrap;

@@ -1,0 +1,59 @@
+//! A kill or a full disk in the middle of a checkpoint, an undo or an apply.
+
+use crate::support::World;
+use crate::undo::SHOW;
+
+const FILES: &str =
+    "mkdir -p d/e closed; echo 1 >a; echo 2 >d/e/f; echo 3 >closed/g; ln -s a l; chmod 555 closed";
+const EDITS: &str =
+    "echo 9 >a; rm -r d l; echo 4 >d; mkdir -p l/n; echo 5 >l/n/o; echo 6 >closed/g";
+/// Every call by which boxrun changes a file.
+const CALLS: [&str; 7] =
+    ["write", "renameat", "unlinkat", "mkdirat", "fchmod", "symlinkat", "fchmodat"];
+
+/// Kills `command` at its first such call, then at its second, and so on until it gets through.
+/// Each time, repeating it must give the tree in `../wanted`.
+fn survives_every_kill(prepare: &str, command: &str) {
+    let world = World::new();
+    for call in CALLS {
+        let script = format!(
+            "for step in $(seq 200); do
+                 mkdir ../{call}$step; cd ../{call}$step; {FILES}; {prepare}
+                 if strace -qo /dev/null -e inject={call}:signal=KILL:when=$step {command} >/dev/null 2>&1
+                 then echo $step; exit; fi
+                 {command} >/dev/null; {SHOW} | diff ../wanted -
+             done"
+        );
+        let steps: u32 =
+            world.host(&script).succeeds().stdout.trim().parse().expect("it got through");
+        assert!(steps > 1, "{call} was never reached");
+    }
+}
+
+#[test]
+fn undo_that_is_killed_at_any_step_is_finished_by_the_next() {
+    let prepare = format!("{SHOW} >../wanted; boxrun --net none --checkpoint -- sh -ec '{EDITS}'");
+    survives_every_kill(&prepare, "boxrun undo --yes");
+}
+
+#[test]
+fn undo_on_a_full_disk_loses_nothing_and_goes_on_once_there_is_room() {
+    let world = World::new();
+    world.admin("mount -t tmpfs -o size=1m,mode=777 small /home/user/project");
+    world.host("head -c 600k /dev/urandom >big; cp big ..; echo old >a").succeeds();
+    world.boxed("--checkpoint", "rm big; echo run >a").succeeds();
+    world.host("head -c 600k /dev/zero >filler").succeeds();
+
+    world.host("boxrun undo --yes").exits(125).says("No space").says("nothing is lost");
+    world.host("rm filler; boxrun undo --yes; cmp big ../big; cat a; ls -A").prints("old\na\nbig");
+}
+
+#[test]
+fn a_checkpoint_that_cannot_be_taken_stops_the_run() {
+    let world = World::new();
+    world.host("mkdir -p ~/.local/state; head -c 900k /dev/urandom >big").succeeds();
+    world.admin("mount -t tmpfs -o size=512k,mode=777 small /home/user/.local/state");
+    world.boxed("--checkpoint", "touch ran").exits(125).explains("--no-checkpoint");
+    assert!(!world.exists("ran"));
+    world.boxed("-p agent --no-checkpoint", "echo ran").prints("ran");
+}
