@@ -4,6 +4,7 @@ mod allow;
 mod batch;
 mod checkpoint;
 mod completions;
+mod diff;
 mod doctor;
 mod dry_run;
 mod explain;
@@ -47,6 +48,8 @@ enum Command {
     Explain(explain::Args),
     /// Run a command in its box, and print the rules that would allow what it missed
     Learn(learn::Args),
+    /// Show what has changed in the project since a run began
+    Diff(diff::Args),
     /// Revert what a run did to the project
     Undo(undo::Args),
     /// Write a first .boxrun.toml for this project
@@ -75,6 +78,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::main(args),
         Command::Explain(args) => explain::main(args),
         Command::Learn(args) => learn::main(args),
+        Command::Diff(args) => diff::main(args),
         Command::Undo(args) => undo::main(args),
         Command::Init(project) => init::main(project),
         Command::Trust(args) => trust::main(args),

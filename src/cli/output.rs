@@ -48,6 +48,61 @@ pub fn print_line(line: impl AsRef<str>) {
     let _ = writeln!(io::stdout(), "{}", escape(line.as_ref()));
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    Plain = 0,
+    Bold = 1,
+    Red = 31,
+    Green = 32,
+    Cyan = 36,
+}
+
+/// Long output on stdout. Unlike `print_line`, it keeps tabs and reports a write that fails.
+pub struct Page {
+    out: io::BufWriter<io::Stdout>,
+    is_terminal: bool,
+    has_colour: bool,
+}
+
+impl Page {
+    pub fn new() -> Self {
+        let out = io::stdout();
+        Self {
+            is_terminal: out.is_terminal(),
+            has_colour: wants_colour(&out),
+            out: io::BufWriter::new(out),
+        }
+    }
+
+    pub fn line(&mut self, style: Style, text: &str) -> io::Result<()> {
+        let text = text.split('\t').map(escape).collect::<Vec<_>>().join("\t");
+        if self.has_colour && style != Style::Plain {
+            writeln!(self.out, "\x1b[{}m{text}\x1b[0m", style as u8)
+        } else {
+            writeln!(self.out, "{text}")
+        }
+    }
+
+    /// Whole lines: byte for byte into a file or a pipe, and escaped on a terminal.
+    pub fn exact(&mut self, lines: &[u8]) -> io::Result<()> {
+        if !self.is_terminal {
+            return self.out.write_all(lines);
+        }
+        String::from_utf8_lossy(lines)
+            .split_terminator('\n')
+            .try_for_each(|line| self.line(Style::Plain, line))
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+/// As in `1 file` and `2 files`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Lines up columns. A cell that is far too long moves only its own row.
 pub fn print_table<const N: usize>(rows: &[[String; N]]) {
     const MAX_WIDTH: usize = 60;

@@ -2,6 +2,7 @@
 
 pub mod aside;
 pub mod checkpoint;
+pub mod diff;
 pub mod item;
 mod run_id;
 mod scope;

@@ -9,6 +9,7 @@ mod bad_input;
 mod ceiling;
 mod completions;
 mod cursor_agent;
+mod diff;
 mod doctor;
 mod explain_agrees;
 mod files;

@@ -1,0 +1,104 @@
+//! `boxrun diff`
+
+mod counts;
+mod human;
+
+use super::batch::{self, Selection};
+use super::output::{self, Page};
+use super::progress::Progress;
+use crate::config::Places;
+use crate::failure::{Failure, Message};
+use crate::workspace::checkpoint::Checkpoint;
+use crate::workspace::diff::lines::Comparer;
+use crate::workspace::diff::{Contents, FileDiff, patch, refs};
+use crate::workspace::item::Change;
+use crate::workspace::{RunId, undo};
+use anyhow::{Context, Result};
+use std::io::{self, IsTerminal};
+
+/// The exit status when a patch lacks a file.
+const INCOMPLETE: u8 = 1;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    form: Form,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+pub struct Form {
+    /// List the files, with counts of lines
+    #[arg(long)]
+    stat: bool,
+    /// Print that list as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print a patch for `git apply` [default when the output is not a terminal]
+    #[arg(long)]
+    patch: bool,
+}
+
+pub fn main(Args { form, selection }: Args) -> Result<u8> {
+    let (places, _) = selection.options.load()?;
+    let paths = selection.paths(&places)?;
+    let run = match &selection.run {
+        Some(named) => batch::find_run(Checkpoint::runs(&places), named)?,
+        None => undo::latest(&places, &paths)
+            .or_else(|| Checkpoint::runs(&places).next())
+            .ok_or_else(|| {
+                Failure::new("this project has no checkpoint to compare with")
+                    .hint("a run takes one if it has --checkpoint, as agents' profiles do")
+            })?,
+    };
+    let mut changes = since(&places, &run)?;
+    changes.retain(|change| change.is_chosen_by(&paths));
+    show(&places, &changes, &form, Some(&run))
+}
+
+fn since(places: &Places, run: &RunId) -> Result<Vec<Change>> {
+    let progress = Progress::new("comparing");
+    Checkpoint::open(places, run)
+        .and_then(|checkpoint| checkpoint.changes_since(places, &|count| progress.show(count)))
+        .with_context(|| format!("cannot compare the project with the checkpoint of run {run}"))
+}
+
+/// Prints `changes`, and gives the exit status. Their contents are in the store or the project.
+///
+/// Call it without the store's lock: the reader may be a pager.
+pub fn show(places: &Places, changes: &[Change], form: &Form, run: Option<&RunId>) -> Result<u8> {
+    let (files, contents) = (FileDiff::all(changes), Contents::of(places));
+    let moved = || refs::movements(changes, &contents);
+    let mut page = Page::new();
+    let printed = if form.json {
+        output::print_json(&counts::json(run, &files, &moved(), &contents));
+        Ok(0)
+    } else if form.stat {
+        counts::print(&mut page, &files, &moved(), &contents).map(|()| 0)
+    } else if form.patch || !io::stdout().is_terminal() {
+        print_patch(&mut page, &files, &contents)
+    } else {
+        human::print(&mut page, &files, &moved(), &contents).map(|()| 0)
+    };
+    match printed.and_then(|status| page.finish().map(|()| status)) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(0),
+        printed => printed.context("cannot write the diff"),
+    }
+}
+
+fn print_patch(page: &mut Page, files: &[FileDiff], contents: &Contents) -> io::Result<u8> {
+    let (mut comparer, mut status) = (Comparer::default(), 0);
+    for file in files {
+        match patch::of(file, contents, &mut comparer) {
+            Ok(part) => page.exact(&part)?,
+            Err(cause) => {
+                let path = file.path.display();
+                output::say(&Message::new(format!("{path} is not in the patch: {cause}")));
+                status = INCOMPLETE;
+            }
+        }
+    }
+    Ok(status)
+}
