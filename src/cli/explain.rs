@@ -2,8 +2,8 @@
 
 use super::options::{Options, text};
 use super::output::{self, print_json, print_line};
-use super::{overview, unboxed};
-use crate::config::{Places, host_groups};
+use super::{branch, overview, unboxed};
+use crate::config::{Loaded, Places, host_groups};
 use crate::failure::{Failure, Message, status};
 use crate::plan;
 use crate::policy::Policy;
@@ -42,6 +42,13 @@ enum Kind {
 pub fn main(args: Args) -> Result<u8> {
     let (places, loaded) = args.options.load()?;
     places.check_project()?;
+    if branch::is_chosen(&loaded) && loaded.unboxed.is_none() {
+        return branch::preview(&places, |places, _| answer(args, places.clone(), loaded));
+    }
+    answer(args, places, loaded)
+}
+
+fn answer(args: Args, places: Places, loaded: Loaded) -> Result<u8> {
     let say = |message: &Message| {
         if !args.quiet {
             output::say(message);

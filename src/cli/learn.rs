@@ -68,6 +68,10 @@ pub fn main(args: Args) -> Result<u8> {
 }
 
 fn run(places: &Places, loaded: &Loaded, request: &Request, witness: &Witness) -> Result<u8> {
+    if super::branch::is_chosen(loaded) {
+        let start = |isolation: &Isolation| Starting::witnessed(isolation, witness);
+        return super::branch::run(places, loaded, request, start, &output::say);
+    }
     let starting = Starting::witnessed(&Isolation::of(places, &loaded.policy), witness);
     let plan = plan::build(places, loaded, request)?;
     plan.notes.iter().for_each(output::say);

@@ -2,6 +2,7 @@
 
 mod allow;
 mod batch;
+mod branch;
 mod checkpoint;
 mod completions;
 mod diff;

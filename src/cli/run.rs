@@ -1,7 +1,7 @@
 //! `boxrun run`, which is also what `boxrun` alone does.
 
 use super::options::Options;
-use super::{checkpoint, dry_run, output, unboxed, unsupported};
+use super::{branch, checkpoint, dry_run, output, unboxed, unsupported};
 use crate::config::{Loaded, Places};
 use crate::failure::Message;
 use crate::plan::{self, Isolation, Plan, Request};
@@ -38,7 +38,8 @@ pub struct Args {
 pub fn main(args: Args) -> Result<u8> {
     let (places, loaded) = args.options.load()?;
     let profile_named = args.options.profile.is_some();
-    let request = Request { entrypoint: args.entrypoint, args: args.args, profile_named };
+    let request =
+        Request { entrypoint: args.entrypoint, args: args.args, profile_named, install: None };
     let say = |message: &Message| {
         if !args.quiet {
             output::say(message);
@@ -55,6 +56,12 @@ pub fn main(args: Args) -> Result<u8> {
         return Ok(0);
     }
     unsupported::refuse(&loaded.policy, &places)?;
+    if branch::is_chosen(&loaded) {
+        return match args.dry_run {
+            true => branch::dry_run(&places, &loaded, &request, args.json, &say),
+            false => branch::run(&places, &loaded, &request, Starting::new, &say),
+        };
+    }
 
     let isolation = Isolation::of(&places, &loaded.policy);
     let starting = (!args.dry_run).then(|| Starting::new(&isolation));
@@ -83,6 +90,7 @@ pub fn launch(
     plan: Plan,
     say: Say,
 ) -> Result<u8> {
+    anyhow::ensure!(!branch::is_chosen(loaded), "this command cannot use --workspace branch");
     let (run, policy) = (RunId::new(), &loaded.policy);
     let is_recorded = *policy.checkpoint && *policy.workspace == WorkspaceMode::Live;
     let taken = is_recorded.then(|| checkpoint::before(places, &run, say)).transpose()?;

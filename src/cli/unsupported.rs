@@ -9,12 +9,7 @@ use crate::policy::{Policy, Setting};
 pub fn refuse(policy: &Policy, places: &Places) -> Result<(), Failure> {
     let unsupported = policy.settings().into_iter().find(|setting| {
         use Setting::*;
-        matches!(
-            setting.value,
-            Workspace(WorkspaceMode::Review | WorkspaceMode::Branch)
-                | CommandAsk(_)
-                | CommandDeny(_)
-        )
+        matches!(setting.value, Workspace(WorkspaceMode::Review) | CommandAsk(_) | CommandDeny(_))
     });
     let Some(setting) = unsupported else { return Ok(()) };
     let cause = format!("this boxrun cannot enforce {} {}", setting.key().name, setting.value);

@@ -6,6 +6,7 @@ mod cursor_ignore;
 mod cursor_layers;
 pub mod data;
 mod document;
+mod environment_json;
 mod files;
 pub mod host_groups;
 mod notes;
@@ -18,6 +19,7 @@ pub mod schema;
 pub mod shims;
 pub mod trust;
 
+pub use environment_json::EnvironmentJson;
 pub use places::{Places, short_digest};
 pub use profiles::Profile;
 

@@ -45,6 +45,21 @@ pub fn argv(draft: &mut Draft, request: &Request, shell: &Path) -> Vec<OsString>
     argv
 }
 
+/// Has the install script run before `argv`. Both are arguments of a fixed script, never part of it.
+pub fn after_install(argv: Vec<OsString>, request: &Request, project: &Path) -> Vec<OsString> {
+    const SCRIPT: &str = r#"(cd "$1" && exec /bin/sh -c -- "$2") </dev/null >&2 || {
+    status=$?
+    echo "boxrun: install failed with status $status, so the command was not started" >&2
+    echo "  correct it in .cursor/environment.json" >&2
+    exit $status
+}
+shift 2
+exec "$@""#;
+    let Some(install) = &request.install else { return argv };
+    let shell = ["/bin/sh", "-c", SCRIPT, "boxrun"].map(OsString::from);
+    shell.into_iter().chain([project.into(), install.into()]).chain(argv).collect()
+}
+
 /// Whether `args` hold one of the options in `unless`, or start with one of its subcommands.
 fn rules_out(args: &[OsString], unless: &[Sourced<String>], valued: &[Sourced<String>]) -> bool {
     let listed =

@@ -12,8 +12,9 @@ use std::path::Path;
 pub fn show(draft: &mut Draft) -> Result<()> {
     let (places, policy) = (draft.places, draft.policy);
     let access = match *policy.workspace {
-        WorkspaceMode::Readonly | WorkspaceMode::Review | WorkspaceMode::Branch => Access::Readonly,
-        WorkspaceMode::Live => Access::Writable,
+        WorkspaceMode::Readonly | WorkspaceMode::Review => Access::Readonly,
+        // For a branch, the clone is at the project's path by now.
+        WorkspaceMode::Branch | WorkspaceMode::Live => Access::Writable,
     };
     let reason =
         Reason::new(format!("the project ({})", *policy.workspace), &policy.workspace.source);

@@ -43,12 +43,14 @@ pub const BOX_HOME: &str = "/home/agent";
 pub const HOSTNAME: &str = "boxrun";
 
 /// What the command line asks to run.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Request {
     pub entrypoint: Option<OsString>,
     pub args: Vec<OsString>,
     /// Whether a profile was named. Only then are `args` added to its command.
     pub profile_named: bool,
+    /// A script for `sh -c` that must succeed first, in the same box.
+    pub install: Option<String>,
 }
 
 pub struct Plan {
@@ -175,7 +177,7 @@ pub fn build(places: &Places, loaded: &Loaded, request: &Request) -> Result<Plan
         steps: steps::from_view(&draft.view),
         writable: writable_places(&draft.view),
         executable: programs.enforced(&mut draft)?,
-        argv,
+        argv: command::after_install(argv, request, &places.project),
         environment,
         cwd: places.working_directory().into(),
     };

@@ -8,6 +8,7 @@ mod live_sync;
 pub mod log;
 mod mailbox;
 mod network;
+mod pack;
 mod placeholders;
 mod presence;
 mod private;
@@ -16,6 +17,7 @@ mod sync;
 mod terminal;
 mod witness;
 
+pub use pack::pack;
 pub use witness::Witness;
 
 use crate::backend::linux::Running;

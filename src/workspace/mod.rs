@@ -1,6 +1,7 @@
 //! What boxrun keeps of a project outside it.
 
 pub mod aside;
+pub mod branch;
 pub mod checkpoint;
 pub mod diff;
 pub mod item;

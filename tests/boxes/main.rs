@@ -6,6 +6,7 @@ mod allow;
 mod arguments;
 mod as_root;
 mod bad_input;
+mod branch;
 mod ceiling;
 mod completions;
 mod cursor_agent;

@@ -1,0 +1,66 @@
+//! Reads what Cursor's environment.json says about setting up a fresh clone.
+
+use super::Places;
+use super::document::Text;
+use crate::failure::Message;
+use crate::policy::Tier;
+use anyhow::{Result, bail};
+use jsonc_parser::ast::Value as Json;
+use jsonc_parser::common::Ranged;
+use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
+
+const NAME: &str = ".cursor/environment.json";
+/// It must fit in one argument, and in the message that carries the plan.
+const MAX_INSTALL: usize = 32 << 10;
+
+#[derive(Default)]
+pub struct EnvironmentJson {
+    /// A script for `sh -c`. It runs in the box, so it needs no trust.
+    pub install: Option<String>,
+    pub notes: Vec<Message>,
+}
+
+impl EnvironmentJson {
+    pub fn read(places: &Places) -> Result<Self> {
+        let mut file = Self::default();
+        let Some(text) = Text::read(&places.project.join(NAME), Tier::Project)? else {
+            return Ok(file);
+        };
+        let syntax = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+        let parsed =
+            parse_to_ast(&text.body, &CollectOptions::default(), &syntax).map_err(|error| {
+                text.mistake(error.range().start, error.kind())
+                    .hint("correct the JSON syntax there")
+            })?;
+        let top = match &parsed.value {
+            None => return Ok(file),
+            Some(Json::Object(top)) => top,
+            Some(other) => bail!(
+                text.mistake(other.start(), "the file must hold an object")
+                    .hint(r#"write it as { "install": "npm ci" }"#)
+            ),
+        };
+        file.install = match top.get("install").map(|field| &field.value) {
+            None | Some(Json::NullKeyword(_)) => None,
+            Some(Json::StringLit(script))
+                if script.value.len() <= MAX_INSTALL && !script.value.contains('\0') =>
+            {
+                Some(script.value.to_string())
+            }
+            Some(other) => bail!(
+                text.mistake(
+                    other.start(),
+                    "install must be a string of at most 32 KiB, with no NUL"
+                )
+                .hint(r#"give one shell command, such as "npm ci" or "./setup.sh""#)
+            ),
+        };
+        let build = top.get_object("build").and_then(|build| build.get("dockerfile"));
+        if build.or(top.get("dockerfile")).is_some() {
+            let note = Message::new(format!("the Dockerfile in {NAME} is not used"));
+            file.notes
+                .push(note.hint("a box has this host's programs; install here what it needs"));
+        }
+        Ok(file)
+    }
+}

@@ -1,0 +1,96 @@
+//! The box that packs up the work in a clone, so that the host's git never has to open it.
+//!
+//! It has no network, no grant and an empty home. Its only way out is its standard output.
+
+use super::Starting;
+use crate::config::{self, Loaded, Places};
+use crate::failure::status;
+use crate::plan::{self, Isolation, Op, Request, Step, Variable};
+use crate::policy::quantity::{Limit, Time};
+use crate::policy::value::NetworkMode;
+use crate::policy::view::{Access, Kind};
+use crate::policy::{Policy, Setting, Source, Sourced};
+use crate::sys::process;
+use crate::workspace::branch::{Checkout, Origin, Record, git};
+use anyhow::{Result, bail};
+use nix::sys::signal::Signal;
+use nix::sys::wait::{WaitStatus, waitpid};
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+const CLONE: &str = "/clone";
+const TIMEOUT: Duration = Duration::from_secs(15 * 60);
+
+/// Gives the file for [`Origin::fetch`].
+pub fn pack(
+    places: &Places,
+    origin: &Origin,
+    checkout: &Checkout,
+    record: &Record,
+) -> Result<PathBuf> {
+    let scratch = checkout.scratch()?;
+    let (parcel, errors) = (scratch.join("parcel"), scratch.join("errors"));
+    let (output, mut complaints) = (File::create(&parcel)?, File::create(&errors)?);
+    // A process of its own, since a box takes its streams and its terminal from its supervisor.
+    let child = process::fork(|| {
+        let outcome = redirect(&output, &complaints)
+            .and_then(|()| run(&apart(places, &scratch)?, origin, checkout, record));
+        outcome.unwrap_or_else(|error| {
+            let _ = writeln!(complaints, "{error:#}");
+            status::REFUSED
+        })
+    })?;
+    if !matches!(waitpid(child, None)?, WaitStatus::Exited(_, 0)) {
+        let mut text = Vec::new();
+        File::open(errors)?.take(4096).read_to_end(&mut text)?;
+        bail!("packing it failed: {}", git::complaint(&text));
+    }
+    Ok(parcel)
+}
+
+fn redirect(output: &File, errors: &File) -> Result<()> {
+    nix::unistd::setsid()?;
+    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+    dup2_stdin(File::open("/dev/null")?)?;
+    dup2_stdout(output)?;
+    Ok(dup2_stderr(errors)?)
+}
+
+/// With an empty project, nothing in the clone has a say in the plan.
+fn apart(places: &Places, scratch: &Path) -> Result<Places> {
+    let [project, state, config] = ["project", "state", "config"].map(|name| scratch.join(name));
+    fs::create_dir(&project)?;
+    Ok(Places { cwd: project.clone(), project, state, config, ..places.clone() })
+}
+
+fn run(places: &Places, origin: &Origin, checkout: &Checkout, record: &Record) -> Result<u8> {
+    let usual = config::load(places, Some("default".as_ref()), Vec::new())?;
+    let mut policy = Policy::default();
+    let programs = usual.policy.settings().into_iter().map(|setting| setting.value);
+    let programs = programs.filter(|setting| matches!(setting, Setting::Program(_)));
+    for value in programs
+        .chain([Setting::Network(NetworkMode::None), Setting::Timeout(Limit::At(Time(TIMEOUT)))])
+    {
+        policy.apply(Sourced { value, source: Source::BuiltIn });
+    }
+    let loaded = Loaded { policy, ..usual };
+    let starting = Starting::new(&Isolation::of(places, &loaded.policy))?;
+
+    let message = format!("Keep the uncommitted work of run {}", checkout.run);
+    let args = ["/bin/sh", "-ec", include_str!("pack.sh"), "pack", CLONE, &record.base, &message];
+    let request = Request { args: args.map(Into::into).into(), ..Request::default() };
+    let mut plan = plan::build(places, &loaded, &request)?;
+    let mount = [Op::Make(Kind::Folder), Op::Bind(checkout.path(), Access::Writable)];
+    plan.sandbox.steps.extend(mount.map(|op| Step { at: CLONE.into(), op }));
+    plan.sandbox.writable.push(CLONE.into());
+    for (name, value) in origin.identity.clone() {
+        plan.sandbox.environment.push(Variable { name, value: value.into(), private: false });
+    }
+    match starting.run(places, &loaded, &checkout.run, plan, &|_| {})? {
+        status::TIMED_OUT => bail!("it took over {}", Time(TIMEOUT)),
+        status => Ok(status),
+    }
+}

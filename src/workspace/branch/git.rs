@@ -1,0 +1,92 @@
+//! The host's git, with all that could start another program turned off.
+
+use crate::config::Places;
+use crate::failure::Failure;
+use crate::sys::process;
+use anyhow::{Context, Result, bail};
+use std::env;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+const SETTINGS: &[&str] = &[
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.splitIndex=false",
+    "core.sparseCheckout=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+    "protocol.allow=never",
+    "protocol.file.allow=always",
+];
+
+pub struct HostGit {
+    program: PathBuf,
+    home: PathBuf,
+}
+
+impl HostGit {
+    /// Passes over any `git` that a box of this project could have put on the PATH.
+    pub fn find(places: &Places) -> Result<Self> {
+        let is_outside = |path: &PathBuf| {
+            path.is_absolute()
+                && !path.starts_with(&places.project)
+                && !path.starts_with(&places.state)
+        };
+        let is_program = |path: &PathBuf| {
+            path.metadata()
+                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+        };
+        let program = env::split_paths(&env::var_os("PATH").unwrap_or_default())
+            .filter(is_outside)
+            .filter_map(|folder| folder.canonicalize().ok().filter(is_outside))
+            .map(|folder| folder.join("git"))
+            .filter(|git| git.canonicalize().is_ok_and(|real| is_outside(&real)))
+            .find(is_program)
+            .ok_or_else(|| {
+                Failure::new("--workspace branch needs git, which was not found")
+                    .hint("install it, and put its folder on PATH")
+            })?;
+        Ok(Self { program, home: places.home.clone() })
+    }
+
+    /// With the user's own settings. `work_tree` is never a clone that a box has had.
+    pub fn as_user(&self, work_tree: &Path) -> Command {
+        let mut command = Command::new(&self.program);
+        command.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", &self.home);
+        command.envs(env::var_os("XDG_CONFIG_HOME").map(|path| ("XDG_CONFIG_HOME", path)));
+        command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_NO_LAZY_FETCH", "1");
+        command.env("GIT_NO_REPLACE_OBJECTS", "1");
+        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        command.current_dir(work_tree).stdin(Stdio::null());
+        process::detach(&mut command);
+        command
+    }
+
+    /// With the repository's settings alone.
+    pub fn at(&self, work_tree: &Path) -> Command {
+        let mut command = self.as_user(work_tree);
+        command.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_CONFIG_GLOBAL", "/dev/null");
+        command
+    }
+}
+
+/// What git printed. If it failed, its complaint is the error.
+pub fn output(command: &mut Command) -> Result<Vec<u8>> {
+    let output = command.output().context("cannot run git")?;
+    if !output.status.success() {
+        bail!("git failed: {}", complaint(&output.stderr));
+    }
+    Ok(output.stdout)
+}
+
+pub fn line(command: &mut Command) -> Result<String> {
+    Ok(String::from_utf8_lossy(&output(command)?).trim().into())
+}
+
+/// The start of what a program wrote to stderr, on one line.
+pub fn complaint(stderr: &[u8]) -> String {
+    let text = String::from_utf8_lossy(stderr);
+    text.lines().take(3).collect::<Vec<_>>().join("; ").chars().take(400).collect()
+}
