@@ -8,6 +8,7 @@ use crate::policy::value::WorkspaceMode;
 use crate::policy::view::rebase;
 use crate::supervisor::{self, Say, Starting};
 use crate::workspace::branch::{Checkout, Fetched, History, Mounted, Origin, Record};
+use crate::workspace::gc::projects;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 
@@ -23,6 +24,7 @@ pub fn run(
     say: Say,
 ) -> Result<u8> {
     let origin = Origin::find(places)?;
+    projects::note(places);
     for earlier in Checkout::abandoned(places) {
         if let Err(failure) = bring_back(places, loaded, &origin, &earlier, say) {
             output::say(&failure.message);

@@ -9,6 +9,7 @@ mod diff;
 mod doctor;
 mod dry_run;
 mod explain;
+mod gc;
 mod init;
 mod learn;
 mod log;
@@ -20,6 +21,7 @@ mod profiles;
 mod progress;
 mod ps;
 mod run;
+mod summary;
 mod trust;
 mod unboxed;
 mod undo;
@@ -53,6 +55,8 @@ enum Command {
     Diff(diff::Args),
     /// Revert what a run did to the project
     Undo(undo::Args),
+    /// Remove old checkpoints, in all projects
+    Gc(gc::Args),
     /// Write a first .boxrun.toml for this project
     Init(options::Project),
     /// Let this project's files widen its boxes, or bring back a file that was moved out
@@ -81,6 +85,7 @@ pub fn main() -> ExitCode {
         Command::Learn(args) => learn::main(args),
         Command::Diff(args) => diff::main(args),
         Command::Undo(args) => undo::main(args),
+        Command::Gc(args) => gc::main(args),
         Command::Init(project) => init::main(project),
         Command::Trust(args) => trust::main(args),
         Command::Profiles(args) => profiles::main(args),

@@ -1,13 +1,14 @@
 //! `boxrun run`, which is also what `boxrun` alone does.
 
 use super::options::Options;
-use super::{branch, checkpoint, dry_run, output, unboxed, unsupported};
+use super::{branch, checkpoint, dry_run, gc, output, summary, unboxed, unsupported};
 use crate::config::{Loaded, Places};
 use crate::failure::Message;
 use crate::plan::{self, Isolation, Plan, Request};
 use crate::policy::value::WorkspaceMode;
 use crate::supervisor::{Say, Starting};
 use crate::workspace::RunId;
+use crate::workspace::gc::projects;
 use anyhow::Result;
 use std::ffi::OsString;
 
@@ -92,11 +93,14 @@ pub fn launch(
 ) -> Result<u8> {
     anyhow::ensure!(!branch::is_chosen(loaded), "this command cannot use --workspace branch");
     let (run, policy) = (RunId::new(), &loaded.policy);
+    projects::note(places);
     let is_recorded = *policy.checkpoint && *policy.workspace == WorkspaceMode::Live;
     let taken = is_recorded.then(|| checkpoint::before(places, &run, say)).transpose()?;
     let status = starting.run(places, loaded, &run, plan, say);
     if let Some(taken) = taken {
-        checkpoint::after(places, &taken, say);
+        let changes = checkpoint::after(places, &taken, say);
+        summary::print(places, &changes, summary::SEE_OR_UNDO, say);
+        gc::after_run(places, say);
     }
     status
 }

@@ -18,6 +18,7 @@ table!(PATHS: Paths = "paths.toml");
 table!(HOSTS: BTreeMap<String, Vec<String>> = "hosts.toml");
 table!(INSTALLS: Installs = "installs.toml");
 table!(PROGRAMS: Programs = "programs.toml");
+table!(RUNNABLE: Runnable = "runnable.toml");
 
 /// What every box sees of the operating system.
 #[derive(Deserialize)]
@@ -93,6 +94,14 @@ pub struct Needs {
     /// Folders of helpers that they execute, for `programs.enforce`.
     #[serde(default)]
     pub helpers: Vec<String>,
+}
+
+/// What the host is likely to run. The file says what each list means.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Runnable {
+    pub files: Vec<String>,
+    pub manifests: Vec<String>,
 }
 
 #[cfg(test)]

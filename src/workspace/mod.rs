@@ -4,6 +4,7 @@ pub mod aside;
 pub mod branch;
 pub mod checkpoint;
 pub mod diff;
+pub mod gc;
 pub mod item;
 mod run_id;
 mod scope;

@@ -71,10 +71,10 @@ fn paths_and_runs_choose_what_is_shown() {
 
 #[test]
 fn it_works_while_the_box_runs() {
-    let world = World::new();
+    let world = World::with_repository();
     let mut running = RunningBox::start(&world, "--checkpoint");
     world.host("boxrun diff").prints("");
-    running.run("echo early >file").succeeds();
+    running.run("echo early >new").succeeds();
     world.host("boxrun diff | tail -1").prints("+early");
     running.finish().succeeds();
 }

@@ -5,6 +5,7 @@ mod contents;
 pub mod lines;
 pub mod patch;
 pub mod refs;
+pub mod runnable;
 
 pub use contents::Contents;
 

@@ -1,0 +1,120 @@
+//! `boxrun gc`
+
+use super::options::Project;
+use super::output::{self, counted, print_line};
+use super::progress::Progress;
+use crate::config::Places;
+use crate::failure::Message;
+use crate::supervisor::{Say, control};
+use crate::workspace::gc::projects::{self, Keepsake, ProjectState};
+use crate::workspace::gc::{self, Effort, Garbage};
+use anyhow::Result;
+use std::io;
+use std::path::Path;
+
+/// The exit status when something could not be removed.
+const INCOMPLETE: u8 = 1;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Say what would be removed, and remove nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Remove all state of projects whose folder is gone, without asking
+    #[arg(short, long)]
+    yes: bool,
+}
+
+pub fn main(args: Args) -> Result<u8> {
+    super::ps::refuse_in_box("gc")?;
+    let here = Project::default().places()?;
+    let (mut freed, mut status) = (0, 0);
+    for state in projects::all(&here) {
+        match tidy(&here, &state, &args) {
+            Ok(bytes) => freed += bytes,
+            Err(error) => {
+                output::say(&cannot_tidy(&here, &state.folder, &error));
+                status = INCOMPLETE;
+            }
+        }
+    }
+    list_keepsakes(&here, "all projects", &here.shared_state());
+    print_line(format!("{} {}", if args.dry_run { "would free" } else { "freed" }, size(freed)));
+    Ok(status)
+}
+
+/// The automatic collection, after a run that had a checkpoint.
+pub fn after_run(places: &Places, say: Say) {
+    let progress = Progress::new("removing old checkpoints");
+    let outcome = gc::now_and_then(places, &|count| progress.show(count));
+    drop(progress);
+    if let Err(error) = outcome {
+        say(&cannot_tidy(places, &places.project_state(), &error));
+    }
+}
+
+/// Gives the bytes freed.
+fn tidy(here: &Places, state: &ProjectState, args: &Args) -> io::Result<u64> {
+    let name = here.show(state.places.as_ref().map_or(&state.folder, |places| &places.project));
+    list_keepsakes(here, &name, &state.folder);
+    let Some(places) = &state.places else {
+        print_line(format!("{name}: left alone, since its project is not known"));
+        return Ok(0);
+    };
+    if state.is_gone() && !control::running(here).iter().any(|running| running.is_of(places)) {
+        let bytes = gc::size_of(&state.folder);
+        print_line(format!("{name}: the folder is gone, and its state takes {}", size(bytes)));
+        let question = "Remove all of that state, with its checkpoints, homes and unapplied work?";
+        if !(args.yes || !args.dry_run && output::ask(question) == Some(true)) {
+            print_line(format!("{name}: `boxrun gc --yes` removes all of it"));
+        } else if args.dry_run {
+            return Ok(bytes);
+        } else {
+            return gc::remove(&state.folder).map(|()| bytes);
+        }
+    }
+    if !state.folder.join("runs").exists() && !state.folder.join("store").exists() {
+        return Ok(0);
+    }
+
+    let garbage = Garbage::find(places, Effort::Full)?;
+    let bytes = garbage.size();
+    if !args.dry_run {
+        let progress = Progress::new("removing");
+        garbage.remove(&|count| progress.show(count))?;
+    }
+    if bytes > 0 {
+        let verb = if args.dry_run { "would remove" } else { "removed" };
+        let checkpoints = counted(garbage.checkpoints.len(), "checkpoint");
+        print_line(format!("{name}: {verb} {checkpoints}, and {} in all", size(bytes)));
+    }
+    if let Some(cause) = &garbage.held_back {
+        print_line(format!("{name}: all saved contents stay: {cause}"));
+    }
+    Ok(bytes)
+}
+
+fn list_keepsakes(here: &Places, owner: &str, state: &Path) {
+    for (kind, path) in projects::keepsakes(state) {
+        let kind = match kind {
+            Keepsake::Layer => "an unapplied review layer",
+            Keepsake::Clone => "a branch clone whose work is not fetched",
+            Keepsake::Home => "a home",
+        };
+        let size = size(gc::size_of(&path));
+        print_line(format!("{owner}: has {kind}, {size}, at {}", here.show(&path)));
+    }
+}
+
+fn cannot_tidy(places: &Places, state: &Path, error: &io::Error) -> Message {
+    Message::new(format!("cannot remove old state: {error}"))
+        .hint(format!("check that {} is writable, then run `boxrun gc`", places.show(state)))
+}
+
+fn size(bytes: u64) -> String {
+    let units = [("GiB", 1u64 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
+    match units.into_iter().find(|(_, unit)| bytes >= *unit) {
+        Some((name, unit)) => format!("{:.1} {name}", bytes as f64 / unit as f64),
+        None => format!("{bytes} B"),
+    }
+}

@@ -1,0 +1,130 @@
+//! Keeps the state folder bounded. Only what [`retention`] lets go is removed unasked.
+
+pub mod projects;
+pub mod retention;
+mod usage;
+
+pub use usage::size_of;
+
+use super::RunId;
+use super::checkpoint::{BEFORE, CHANGES, Checkpoint};
+use super::item::Item;
+use super::store::Store;
+use super::transaction::JOURNAL;
+use crate::config::Places;
+use crate::sys::dir::{self, Dir};
+use retention::MAX_AGE;
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use usage::{age_of, children};
+
+/// Its time is that of the last automatic collection.
+const STAMP: &str = "collected";
+const INTERVAL: Duration = Duration::from_secs(60 * 60);
+
+/// What one project can do without. It holds the store's lock, so that stays true.
+pub struct Garbage {
+    pub checkpoints: Vec<RunId>,
+    /// In the order of removal: a checkpoint goes before its contents, so a kill does no harm.
+    paths: Vec<PathBuf>,
+    /// Why all contents stay, if they do.
+    pub held_back: Option<io::Error>,
+    _store: Store,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effort {
+    /// Looks through the store only if a checkpoint goes.
+    Quick,
+    Full,
+}
+
+impl Garbage {
+    pub fn find(places: &Places, effort: Effort) -> io::Result<Self> {
+        let store = Store::lock(places)?;
+        let (mut checkpoints, mut paths) = (Vec::new(), Vec::new());
+        if store.path.join(JOURNAL).exists() {
+            let cause = "an undo or apply was cut short, and needs them: run it again";
+            let held_back = Some(io::Error::other(cause));
+            return Ok(Self { checkpoints, paths, held_back, _store: store });
+        }
+        let kept = retention::kept(places);
+        for run in RunId::all(places) {
+            let folder = run.folder(places);
+            if !kept.contains(&run) && folder.join(BEFORE).exists() {
+                paths.extend([folder.join(BEFORE), folder.join(CHANGES)]);
+                checkpoints.push(run);
+            }
+            let shelf = folder.join("aside");
+            let mut versions = children(&shelf).flat_map(|file| children(&file));
+            if age_of(&shelf) > MAX_AGE && versions.all(|version| age_of(&version) > MAX_AGE) {
+                paths.push(shelf);
+            }
+        }
+        let mut held_back = None;
+        if effort == Effort::Full || !checkpoints.is_empty() {
+            match unused_contents(places, &store, &kept) {
+                Ok(unused) => paths.extend(unused),
+                Err(cause) => held_back = Some(cause),
+            }
+        }
+        Ok(Self { checkpoints, paths, held_back, _store: store })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.paths.iter().map(|path| size_of(path)).sum()
+    }
+
+    pub fn remove(&self, progress: super::snapshot::Progress) -> io::Result<()> {
+        for (done, path) in self.paths.iter().enumerate() {
+            remove(path)?;
+            // The folder of a run, or of part of the store, goes with the last thing in it.
+            let _ = path.parent().map(std::fs::remove_dir);
+            progress(done);
+        }
+        Ok(())
+    }
+}
+
+/// Collects in this project, unless that was done within the last hour.
+pub fn now_and_then(places: &Places, progress: super::snapshot::Progress) -> io::Result<()> {
+    let stamp = places.project_state().join(STAMP);
+    if stamp.exists() && age_of(&stamp) < INTERVAL {
+        return Ok(());
+    }
+    Garbage::find(places, Effort::Quick)?.remove(progress)?;
+    dir::save(&stamp, b"")
+}
+
+/// Removes one of boxrun's own files or folders, following no link inside it.
+pub fn remove(path: &Path) -> io::Result<()> {
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    dir::if_present(Dir::open(folder).and_then(|folder| folder.remove(name)))
+        .map(drop)
+        .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
+}
+
+/// Fails if a record cannot be read, since that may name any of them.
+fn unused_contents(places: &Places, store: &Store, kept: &[RunId]) -> io::Result<Vec<PathBuf>> {
+    let mut digests = HashSet::new();
+    let mut keep = |item: &Item| {
+        if let Item::File { digest, .. } = item {
+            digests.insert(*digest);
+        }
+    };
+    for run in kept {
+        // All of them: the next checkpoint takes it that an unchanged file is in the store.
+        Checkpoint::open(places, run)?.before.for_each(&mut |_, item| keep(item));
+        for change in Checkpoint::recorded(places, run)?.unwrap_or_default() {
+            change.old.iter().chain(&change.new).for_each(&mut keep);
+        }
+    }
+    if places.project_state().join("layer").exists() {
+        return Err(io::Error::other("a review layer may need them: apply or discard it"));
+    }
+    let used: HashSet<_> = digests.iter().map(|digest| store.path_of(digest)).collect();
+    let all = children(&store.path).flat_map(|part| children(&part));
+    Ok(all.filter(|path| !used.contains(path)).collect())
+}

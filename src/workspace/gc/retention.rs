@@ -1,0 +1,34 @@
+//! Which checkpoints of a project stay.
+
+use super::usage::age_of;
+use crate::config::Places;
+use crate::workspace::RunId;
+use crate::workspace::checkpoint::{BEFORE, Checkpoint};
+use crate::workspace::item::Change;
+use std::time::Duration;
+
+/// Of runs that changed something.
+const MAX_CHECKPOINTS: usize = 20;
+/// For checkpoints, and for files that were set aside.
+pub const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+/// The latest first.
+pub fn kept(places: &Places) -> Vec<RunId> {
+    // Even `git status` rewrites the index.
+    let counts = |change: &Change| !(change.is_gits() && change.path.ends_with("index"));
+    let (mut kept, mut room, mut next) = (Vec::new(), MAX_CHECKPOINTS, None);
+    for run in Checkpoint::runs(places) {
+        let changes = Checkpoint::recorded(places, &run).ok().flatten();
+        let is_wanted = room > 0
+            && age_of(&run.folder(places).join(BEFORE)) <= MAX_AGE
+            && changes.as_ref().is_none_or(|changes| changes.iter().any(counts));
+        room -= usize::from(is_wanted);
+        if is_wanted || next.is_none() || Checkpoint::is_running(places, &run) {
+            // Only the next checkpoint says where a killed run's changes end.
+            kept.extend(next.filter(|next| changes.is_none() && !kept.contains(next)));
+            kept.push(run.clone());
+        }
+        next = Some(run);
+    }
+    kept
+}
