@@ -46,7 +46,13 @@ fn value(variable: &Variable) -> Option<Cow<'_, str>> {
 pub fn print(plan: &Plan, as_json: bool) {
     let Plan { isolation, sandbox, .. } = plan;
     let command: Vec<_> = sandbox.argv.iter().map(|arg| arg.to_string_lossy()).collect();
-    let rows: Vec<_> = sandbox.steps.iter().filter_map(row).collect();
+    let layers = sandbox.layers.iter().flat_map(|layers| &layers.trees).map(|layered| Row {
+        op: "layer",
+        at: layered.tree.to_string_lossy(),
+        source: Some(layered.folder.to_string_lossy()),
+        access: None,
+    });
+    let rows: Vec<_> = layers.chain(sandbox.steps.iter().filter_map(row)).collect();
     if as_json {
         let environment = sandbox.environment.iter().map(|v| (v.name.clone(), json!(value(v))));
         return print_json(&json!({

@@ -1,11 +1,13 @@
 //! The command line. All printing and prompting happens in this module.
 
 mod allow;
+mod apply;
 mod batch;
 mod branch;
 mod checkpoint;
 mod completions;
 mod diff;
+mod discard;
 mod doctor;
 mod dry_run;
 mod explain;
@@ -20,6 +22,7 @@ mod path_order;
 mod profiles;
 mod progress;
 mod ps;
+mod review;
 mod run;
 mod summary;
 mod trust;
@@ -53,6 +56,10 @@ enum Command {
     Learn(learn::Args),
     /// Show what has changed in the project since a run began
     Diff(diff::Args),
+    /// Write what waits for review into the project
+    Apply(apply::Args),
+    /// Drop what waits for review
+    Discard(discard::Args),
     /// Revert what a run did to the project
     Undo(undo::Args),
     /// Remove old checkpoints, in all projects
@@ -84,6 +91,8 @@ pub fn main() -> ExitCode {
         Command::Explain(args) => explain::main(args),
         Command::Learn(args) => learn::main(args),
         Command::Diff(args) => diff::main(args),
+        Command::Apply(args) => apply::main(args),
+        Command::Discard(args) => discard::main(args),
         Command::Undo(args) => undo::main(args),
         Command::Gc(args) => gc::main(args),
         Command::Init(project) => init::main(project),

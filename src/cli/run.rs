@@ -1,7 +1,7 @@
 //! `boxrun run`, which is also what `boxrun` alone does.
 
 use super::options::Options;
-use super::{branch, checkpoint, dry_run, gc, output, summary, unboxed, unsupported};
+use super::{branch, checkpoint, dry_run, gc, output, review, summary, unboxed, unsupported};
 use crate::config::{Loaded, Places};
 use crate::failure::Message;
 use crate::plan::{self, Isolation, Plan, Request};
@@ -88,7 +88,7 @@ pub fn launch(
     starting: Starting,
     places: &Places,
     loaded: &Loaded,
-    plan: Plan,
+    mut plan: Plan,
     say: Say,
 ) -> Result<u8> {
     anyhow::ensure!(!branch::is_chosen(loaded), "this command cannot use --workspace branch");
@@ -96,7 +96,13 @@ pub fn launch(
     projects::note(places);
     let is_recorded = *policy.checkpoint && *policy.workspace == WorkspaceMode::Live;
     let taken = is_recorded.then(|| checkpoint::before(places, &run, say)).transpose()?;
+    let is_layered = plan.sandbox.layers.is_some();
+    let layer = is_layered.then(|| review::before(places, &mut plan, say)).transpose()?;
     let status = starting.run(places, loaded, &run, plan, say);
+    if let Some(layer) = layer {
+        let changes = review::after(places, &layer, say);
+        summary::print(places, &changes, review::SEE_OR_APPLY, say);
+    }
     if let Some(taken) = taken {
         let changes = checkpoint::after(places, &taken, say);
         summary::print(places, &changes, summary::SEE_OR_UNDO, say);

@@ -103,6 +103,10 @@ pub fn check(draft: &mut Draft, sandbox: &Sandbox, allowed: &Allowlist) -> Resul
         }
         return Ok(());
     }
+    let is_in_layer = |path| sandbox.layers.iter().any(|it| it.has(&cwd.join(&path)));
+    if sandbox.candidates().into_iter().any(is_in_layer) {
+        return Ok(());
+    }
     let installed = match is_path {
         true => Some(cwd.join(program)).filter(|path| draft.host.exists(path)),
         false => allowed.installed(draft, program).into_iter().next(),

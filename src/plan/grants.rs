@@ -12,9 +12,9 @@ use std::path::Path;
 pub fn show(draft: &mut Draft) -> Result<()> {
     let (places, policy) = (draft.places, draft.policy);
     let access = match *policy.workspace {
-        WorkspaceMode::Readonly | WorkspaceMode::Review => Access::Readonly,
-        // For a branch, the clone is at the project's path by now.
-        WorkspaceMode::Branch | WorkspaceMode::Live => Access::Writable,
+        WorkspaceMode::Readonly => Access::Readonly,
+        // A branch's clone or a review layer takes the project's place.
+        WorkspaceMode::Branch | WorkspaceMode::Live | WorkspaceMode::Review => Access::Writable,
     };
     let reason =
         Reason::new(format!("the project ({})", *policy.workspace), &policy.workspace.source);

@@ -12,6 +12,7 @@ pub mod home;
 mod host;
 pub mod identity;
 mod installs;
+pub mod layers;
 mod limits;
 pub mod missed;
 pub mod network;
@@ -63,6 +64,8 @@ pub struct Plan {
     /// Files of state to write, with their new contents.
     pub records: Vec<(PathBuf, Vec<u8>)>,
     pub restricted: restrict::Restricted,
+    /// In review, the placeholders that go in the layer and not in the project.
+    pub layer_holds: Vec<restrict::Placeholder>,
     /// Things to tell the user before the run.
     pub notes: Vec<Message>,
 }
@@ -101,6 +104,7 @@ impl Isolation {
 /// What is in a box.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Sandbox {
+    pub layers: Option<layers::Layers>,
     pub steps: Vec<Step>,
     /// The places where the box may write, for the second layer.
     pub writable: Vec<OsString>,
@@ -171,9 +175,12 @@ fn lay_out<'a>(places: &'a Places, loaded: &'a Loaded, request: &Request) -> Res
 }
 
 pub fn build(places: &Places, loaded: &Loaded, request: &Request) -> Result<Plan> {
-    let Layout { mut draft, home, programs, restricted, argv, environment } =
+    let Layout { mut draft, home, programs, mut restricted, argv, environment } =
         lay_out(places, loaded, request)?;
+    let layers = layers::Layers::of(places, *loaded.policy.workspace);
+    let layer_holds = layers.iter().flat_map(|it| it.spare_host(&mut restricted)).collect();
     let sandbox = Sandbox {
+        layers,
         steps: steps::from_view(&draft.view),
         writable: writable_places(&draft.view),
         executable: programs.enforced(&mut draft)?,
@@ -192,6 +199,7 @@ pub fn build(places: &Places, loaded: &Loaded, request: &Request) -> Result<Plan
         folders,
         records,
         restricted,
+        layer_holds,
         notes,
     })
 }

@@ -6,6 +6,7 @@ pub mod checkpoint;
 pub mod diff;
 pub mod gc;
 pub mod item;
+pub mod layer;
 mod run_id;
 mod scope;
 pub mod snapshot;

@@ -42,6 +42,7 @@ mod privileges;
 mod programs;
 mod projects;
 mod protected;
+mod review;
 mod sandbox_json;
 mod seccomp;
 mod summary;

@@ -75,7 +75,7 @@ fn start(
     else {
         return Err(Fault::new(Stage::Supervise, io::ErrorKind::BrokenPipe.into()));
     };
-    root.fill_and_enter(&sandbox.steps, isolation.outside.uid == 0)?;
+    root.fill_and_enter(&sandbox, isolation.outside.uid == 0)?;
     supervisor
         .send_with(&Event::Built, &[user.as_fd(), mounts.as_fd()])
         .during(Stage::Supervise)?;

@@ -6,6 +6,7 @@ mod deadline;
 mod diagnose;
 mod entrance;
 mod init;
+mod layers;
 mod limits;
 pub mod observe;
 pub mod probe;

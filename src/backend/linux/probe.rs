@@ -6,6 +6,8 @@ use super::root::Root;
 use super::{diagnose, init, seccomp};
 use crate::failure::{Failure, Message};
 use crate::plan::Isolation;
+use crate::plan::layers::Layers;
+use crate::policy::value::NetworkMode;
 use crate::sys::mount::{Attributes, Mount};
 use crate::sys::watch::Watcher;
 use crate::sys::{self, channel, process};
@@ -94,6 +96,17 @@ pub fn overlay(isolation: &Isolation) -> Result<(), Problem> {
         let fix = "this needs Linux 5.11 or later, with the module loaded: sudo modprobe overlay";
         Failure::new(problem.message.headline).hint(fix).into()
     })
+}
+
+/// Whether overlayfs takes these very folders.
+pub fn layers(isolation: &Isolation, layers: &Layers) -> bool {
+    // A network namespace would cost more than all the rest.
+    let isolation = Isolation { network: NetworkMode::Host, ..*isolation };
+    let attempt = || {
+        init::enter_namespaces(&isolation).during(Stage::Namespaces)?;
+        super::layers::try_overlays(layers).during(Stage::Mount("an overlay".into()))
+    };
+    in_child(NAMESPACES, attempt).is_ok()
 }
 
 pub fn inotify() -> Result<(), Problem> {

@@ -4,10 +4,11 @@
 //! left in its home or project, or changes there right now, can steer a mount.
 
 use super::protocol::{During, Fault, Stage, label};
-use crate::plan::{Op, Step};
+use crate::plan::{Op, Sandbox, Step};
 use crate::policy::view::{Access, Kind};
 use crate::sys::mount::{Attributes, Depth, Mount};
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
 use rustix::mount::{MountPropagationFlags, UnmountFlags, mount_change, unmount};
 use std::ffi::OsStr;
 use std::io::{self, Write};
@@ -35,9 +36,21 @@ impl Root {
         Ok(Self { mount, builder: Builder { host, inside, to_seal: Vec::new() } })
     }
 
-    pub fn fill_and_enter(mut self, steps: &[Step], as_root: bool) -> Result<(), Fault> {
-        for step in steps {
-            self.builder.carry_out(step).map_err(|error| match step.op {
+    pub fn fill_and_enter(mut self, sandbox: &Sandbox, as_root: bool) -> Result<(), Fault> {
+        if let Some(layers) = &sandbox.layers {
+            super::layers::cover_host(layers).during(Stage::Mount("the review layer".into()))?;
+        }
+        // The plan was made from the host's project. What a layer lacks of it needs no cover.
+        let is_moot = |step: &Step, error: &io::Error| {
+            matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP))
+                && sandbox.layers.as_ref().is_some_and(|layers| layers.holds(&step.at))
+                && is_missing(&step.at)
+        };
+        for step in &sandbox.steps {
+            let outcome = self.builder.carry_out(step);
+            let outcome =
+                outcome.or_else(|error| if is_moot(step, &error) { Ok(()) } else { Err(error) });
+            outcome.map_err(|error| match step.op {
                 Op::Proc => Fault::new(Stage::Proc, error),
                 _ => Fault::new(Stage::Mount(label(&step.at)), error),
             })?;
@@ -50,6 +63,13 @@ impl Root {
         }
         enter(&self.mount).during(Stage::Root)
     }
+}
+
+/// Whether nothing is at `path`, short of following a link.
+fn is_missing(path: &Path) -> bool {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let found = fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    matches!(found, Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
 }
 
 /// Makes `root` the root, and lets go of the host's tree for good.

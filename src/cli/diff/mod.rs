@@ -6,12 +6,14 @@ mod human;
 use super::batch::{self, Selection};
 use super::output::{self, Page};
 use super::progress::Progress;
+use super::review;
 use crate::config::Places;
 use crate::failure::{Failure, Message};
 use crate::workspace::checkpoint::Checkpoint;
 use crate::workspace::diff::lines::Comparer;
 use crate::workspace::diff::{Contents, FileDiff, patch, refs};
 use crate::workspace::item::Change;
+use crate::workspace::layer::Layer;
 use crate::workspace::{RunId, undo};
 use anyhow::{Context, Result};
 use std::io::{self, IsTerminal};
@@ -44,6 +46,11 @@ pub struct Form {
 pub fn main(Args { form, selection }: Args) -> Result<u8> {
     let (places, _) = selection.options.load()?;
     let paths = selection.paths(&places)?;
+    if selection.run.is_none() && Layer::exists(&places) {
+        let mut changes = review::pending(&places)?;
+        changes.retain(|change| change.is_chosen_by(&paths));
+        return show(&places, &changes, &form, None);
+    }
     let run = match &selection.run {
         Some(named) => batch::find_run(Checkpoint::runs(&places), named)?,
         None => undo::latest(&places, &paths)

@@ -227,6 +227,9 @@ impl Guard<'_> {
         let mut outcome = self.check_repositories();
         // Git may read in it what boxrun could not, such as another repository.
         for index in std::mem::take(&mut self.new_repositories.unreadable) {
+            if !self.plan.scanner.granted.is_writable(&index) {
+                continue;
+            }
             outcome = outcome.and(self.set_aside(&index));
             let shown = self.places.show_in_project(&index);
             let message = Message::new(format!("{shown} was left unreadable"));

@@ -1,0 +1,91 @@
+//! `boxrun apply`
+
+use super::batch::{self, CONFLICTS, Selection};
+use super::progress::Progress;
+use super::{output, review};
+use crate::config::Places;
+use crate::failure::{Failure, Message};
+use crate::plan;
+use crate::policy::value::WorkspaceMode;
+use crate::workspace::layer::apply::{self, Apply};
+use crate::workspace::layer::{Layer, Pending};
+use crate::workspace::store::Store;
+use anyhow::{Context, Result, bail};
+
+#[derive(clap::Args)]
+#[command(mut_arg("run", |run| run.hide(true)))]
+pub struct Args {
+    /// Ask nothing
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub fn main(Args { yes, selection }: Args) -> Result<u8> {
+    let (places, mut loaded) = selection.options.load()?;
+    if selection.run.is_some() {
+        bail!(Failure::new("all runs in review share one layer").hint("leave out --run"));
+    }
+    let paths = selection.paths(&places)?;
+    let layer = review::lock(&places)?;
+    let (store, resumed) = batch::lock_store(&places)?;
+    let existed = Layer::exists(&places);
+    let pending = settle(&layer, &store)?;
+    if !pending.changes.iter().any(|change| change.is_chosen_by(&paths)) {
+        // An apply that was cut short may have written everything.
+        if resumed || (existed && pending.changes.is_empty()) {
+            return Ok(0);
+        }
+        bail!(match pending.changes.is_empty() {
+            true => Failure::new("there is nothing to apply in this project")
+                .hint("changes wait here after a run with --workspace review"),
+            false => Failure::new(format!("nothing is pending in {}", places.show_some(&paths)))
+                .hint("`boxrun diff --stat` shows what is"),
+        });
+    }
+
+    // Git's files are protected only where a box could write them.
+    loaded.policy.workspace.value = WorkspaceMode::Review;
+    let mut survey = plan::survey(&places, &loaded)?;
+    let is_protected = &mut |path: &_, is_folder| survey.is_restricted(path, is_folder);
+    let apply = apply::prepare(&places, &store, pending, &paths, is_protected)
+        .map_err(review::unreadable)?;
+    if !apply.vetted.conflicts.is_empty() {
+        batch::name_conflicts(&apply.vetted.conflicts);
+        let message = Message::new("nothing was applied");
+        output::say(&message.hint("name the other paths to apply those, or run `boxrun discard`"));
+        return Ok(CONFLICTS);
+    }
+    name_omissions(&places, &apply);
+
+    layer.unsettle().context("cannot write to the review layer")?;
+    let status = batch::write(&places, &store, apply.vetted, "apply the layer", yes)?;
+    if status == 0 {
+        layer.dismiss(&apply.disarmed).context("cannot write to the review layer")?;
+    }
+    settle(&layer, &store).map(|_| status)
+}
+
+fn settle(layer: &Layer, store: &Store) -> Result<Pending> {
+    let progress = Progress::new("comparing");
+    Ok(layer.settle(store, &|count| progress.show(count)).map_err(review::unreadable)?)
+}
+
+fn name_omissions(places: &Places, Apply { disarmed, left_out, .. }: &Apply) {
+    if !disarmed.is_empty() {
+        let paths: Vec<_> = disarmed.iter().map(|change| change.path.clone()).collect();
+        output::say(&Message::new(format!(
+            "what could make git on the host run a program is left out: {}",
+            places.show_some(&paths)
+        )));
+    }
+    if !left_out.is_empty() {
+        let names = places.show_some(left_out);
+        let message =
+            Message::new(format!("over 100 MiB or unreadable, and so not applied: {names}"));
+        let files =
+            plan::layers::folder(places).join(plan::layers::PROJECT).join(plan::layers::FILES);
+        output::say(&message.hint(format!("the box's files are in {}", places.show(&files))));
+    }
+}

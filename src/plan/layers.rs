@@ -1,0 +1,102 @@
+//! In review, the trees whose writes go to a layer.
+
+use super::restrict::{Placeholder, Restricted};
+use crate::config::Places;
+use crate::git::Repository;
+use crate::policy::value::WorkspaceMode;
+use crate::policy::view::{Kind, Node, Reason};
+use crate::sys::channel::raw_path;
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+
+/// The folders of a layer, one for each tree.
+pub const PROJECT: &str = "project";
+pub const GIT: &str = "git";
+/// In each of those: the box's files, overlayfs's own, and mount points that the host lacks.
+pub const FILES: &str = "files";
+pub const WORK: &str = "work";
+pub const HOLDERS: &str = "holders";
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Method {
+    Overlay,
+    Copy,
+}
+
+/// A tree of the host's for which the box gets another, by whatever path it comes to it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Layered {
+    #[serde(with = "raw_path")]
+    pub tree: PathBuf,
+    #[serde(with = "raw_path")]
+    pub folder: PathBuf,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Layers {
+    pub method: Method,
+    pub trees: Vec<Layered>,
+    /// boxrun's state folder. The box's home comes from there, even if that is in the project.
+    #[serde(with = "raw_path")]
+    pub state: PathBuf,
+}
+
+/// It has no link in it, once the project's state folder exists.
+pub fn folder(places: &Places) -> PathBuf {
+    let state = places.project_state();
+    state.canonicalize().unwrap_or(state).join("layer")
+}
+
+impl Layers {
+    pub fn of(places: &Places, mode: WorkspaceMode) -> Option<Self> {
+        (mode == WorkspaceMode::Review).then(|| Self::in_review(places))
+    }
+
+    pub fn in_review(places: &Places) -> Self {
+        let (project, folder) = (&places.project, folder(places));
+        let outside = Repository::at(project)
+            .filter(|found| !found.common_dir.starts_with(project) && found.points_back());
+        // The git folder comes first, since a work tree may be inside it.
+        let trees = outside.map(|found| (found.common_dir, GIT)).into_iter();
+        let trees = trees.chain([(project.clone(), PROJECT)]);
+        Self {
+            method: Method::Overlay,
+            trees: trees.map(|(tree, name)| Layered { tree, folder: folder.join(name) }).collect(),
+            state: places.state.canonicalize().unwrap_or_else(|_| places.state.clone()),
+        }
+    }
+
+    pub fn holds(&self, path: &Path) -> bool {
+        self.trees.iter().any(|layered| path.starts_with(&layered.tree))
+    }
+
+    /// Whether an earlier box has left something at `path`.
+    pub fn has(&self, path: &Path) -> bool {
+        self.trees.iter().any(|Layered { tree, folder }| {
+            let inside = path.strip_prefix(tree);
+            inside.is_ok_and(|inside| folder.join(FILES).join(inside).symlink_metadata().is_ok())
+        })
+    }
+
+    /// Tells the guard that the box cannot write these trees on the host, so that it only keeps
+    /// things covered there. Gives the placeholders that the layer must hold in the host's stead.
+    pub(super) fn spare_host(&self, restricted: &mut Restricted) -> Vec<Placeholder> {
+        let granted = &mut restricted.scanner.granted;
+        let inner = granted.iter().filter_map(|(_, entry)| match &entry.node {
+            Node::Host { source, kind, .. }
+                if self.holds(source) && !source.starts_with(&self.state) =>
+            {
+                Some((source.clone(), *kind))
+            }
+            _ => None,
+        });
+        let tops = self.trees.iter().map(|layered| (layered.tree.clone(), Kind::Folder));
+        for (path, kind) in inner.chain(tops).collect::<Vec<_>>() {
+            granted.protect(&path, kind, &Reason::built_in("the review layer"));
+        }
+        restricted
+            .placeholders
+            .extract_if(.., |placeholder| self.holds(&placeholder.path))
+            .collect()
+    }
+}

@@ -1,0 +1,63 @@
+//! Works out which of a layer's changes the project takes.
+
+use super::disarm::{Disarmer, Verdict};
+use super::{Pending, is_left_out, listing};
+use crate::config::Places;
+use crate::workspace::item::Change;
+use crate::workspace::store::Store;
+use crate::workspace::tree::Tree;
+use crate::workspace::vetting::{self, IsProtected, Vetted};
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+#[derive(Default)]
+pub struct Apply {
+    pub vetted: Vetted,
+    /// What could make git run a program, and so is left out or reduced.
+    pub disarmed: Vec<Change>,
+    /// Too large or unreadable. These stay in the layer.
+    pub left_out: Vec<PathBuf>,
+}
+
+pub fn prepare(
+    places: &Places,
+    store: &Store,
+    Pending { changes, raced }: Pending,
+    paths: &[PathBuf],
+    is_protected: IsProtected,
+) -> io::Result<Apply> {
+    let tree = Tree::of(places);
+    let mut disarmer = Disarmer::new(&tree, store, &places.home, &changes);
+    let (mut apply, mut wanted) = (Apply::default(), Vec::new());
+    for change in changes.into_iter().filter(|change| change.is_chosen_by(paths)) {
+        if is_left_out(&change) {
+            apply.left_out.push(change.path);
+            continue;
+        }
+        match disarmer.judge(&change)? {
+            Verdict::Harmless => wanted.push(change),
+            Verdict::Refused => apply.disarmed.push(change),
+            Verdict::Reduced(item) => {
+                wanted.push(Change { new: Some(item), ..change.clone() });
+                apply.disarmed.push(change);
+            }
+        }
+    }
+    let mut vetted = vetting::vet(&tree, store, wanted, is_protected)?;
+
+    // A change also needs the way to it, which the host may have replaced with a file or a link.
+    let changed: BTreeSet<_> = vetted.ready.iter().map(|change| &*change.path).collect();
+    let placed = vetted.ready.iter().filter(|change| change.new.is_some());
+    let ways: BTreeSet<_> = placed.flat_map(|change| change.path.ancestors().skip(1)).collect();
+    let is_blocked = |folder: &&Path| {
+        let stat = listing::at(&tree, folder, |above, name| above.stat(name));
+        stat.is_ok_and(|stat| !listing::kind(&stat).is_dir())
+    };
+    let blocked = ways.difference(&changed).copied().filter(is_blocked);
+    let overtaken = changed.iter().copied().filter(|path| raced.contains(*path));
+    vetted.conflicts.extend(blocked.chain(overtaken).map(PathBuf::from).collect::<Vec<_>>());
+    vetted.conflicts.sort();
+    vetted.conflicts.dedup();
+    Ok(Apply { vetted, ..apply })
+}

@@ -1,0 +1,88 @@
+//! What a layer's changes start from.
+
+use crate::plan::layers::Method;
+use crate::workspace::item::Item;
+use crate::workspace::tree::{self, Tree};
+use rustix::fs::Stat;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+
+pub const FILE: &str = "ledger";
+const FORMAT: &str = "boxrun layer 1";
+
+/// Seconds and nanoseconds.
+pub type Time = (i64, i64);
+
+#[derive(Serialize, Deserialize)]
+pub struct Ledger {
+    pub method: Method,
+    pub state: State,
+    outside_git: Option<OsString>,
+    /// For an overlay, each path that a box has touched. For a copy, every path.
+    pub base: BTreeMap<OsString, Base>,
+    /// The layer's own files as they were last read.
+    pub known: BTreeMap<OsString, (Stamp, Item)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum State {
+    Settled,
+    Running { since: Time },
+    Applying,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Base {
+    pub item: Option<Item>,
+    /// The box may have started from something else than `item`.
+    pub raced: bool,
+    /// The layer keeps what the host has in this folder from the box.
+    pub covers: bool,
+}
+
+/// While this stays, a file need not be read again.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Stamp(u64, i64, Time, Time);
+
+impl Stamp {
+    pub fn of(stat: &Stat) -> Self {
+        Self(stat.st_ino, stat.st_size, changed(stat), (stat.st_mtime, stat.st_mtime_nsec as i64))
+    }
+}
+
+pub fn changed(stat: &Stat) -> Time {
+    (stat.st_ctime, stat.st_ctime_nsec as i64)
+}
+
+pub fn now() -> Time {
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    (now.as_secs() as i64, now.subsec_nanos().into())
+}
+
+impl Ledger {
+    pub fn new(method: Method, tree: &Tree) -> Self {
+        Self {
+            method,
+            state: State::Settled,
+            outside_git: tree.outside_git.clone().map(Into::into),
+            base: BTreeMap::new(),
+            known: BTreeMap::new(),
+        }
+    }
+
+    pub fn load(folder: &Path, tree: &Tree) -> io::Result<Option<Self>> {
+        match tree::load::<Self>(&folder.join(FILE), FORMAT)? {
+            Some(ledger) if ledger.outside_git != tree.outside_git.clone().map(Into::into) => {
+                Err(io::Error::other("the project's git folder has moved since the layer was made"))
+            }
+            ledger => Ok(ledger),
+        }
+    }
+
+    pub fn save(&self, folder: &Path) -> io::Result<()> {
+        tree::save(&folder.join(FILE), FORMAT, self)
+    }
+}

@@ -1,0 +1,138 @@
+//! Walks a tree that a box has written: bounded, following no link, and whatever the modes are.
+
+use crate::sys::dir::{Dir, if_present};
+use crate::workspace::item::{Item, Why};
+use crate::workspace::scope::MAX_FILE;
+use crate::workspace::store::{self, Store};
+use crate::workspace::tree::{self, Tree};
+use rustix::fs::{FileType, Stat};
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+const MAX_DEPTH: usize = 190;
+const MAX_ENTRIES: usize = 5_000_000;
+/// A pack may be far larger than any other file that is worth keeping.
+const MAX_GIT_FILE: u64 = 8 << 30;
+
+/// Takes a path, the folder that holds it and its name there. Says whether to enter it.
+pub type Visit<'a> = &'a mut dyn FnMut(&Path, &Dir, &OsStr, &Stat) -> io::Result<bool>;
+
+/// Visits all below `top`, each folder before what is in it.
+pub fn walk(tree: &Tree, top: &Path, visit: Visit) -> io::Result<()> {
+    let mut walker = Walker { tree, path: top.into(), seen: 0, visit };
+    let walked = at(tree, top, |above, name| walker.folder(above, name));
+    walked.map_err(|error| {
+        io::Error::new(error.kind(), format!("{}: {error}", walker.path.display()))
+    })
+}
+
+struct Walker<'a> {
+    tree: &'a Tree,
+    path: PathBuf,
+    seen: usize,
+    visit: Visit<'a>,
+}
+
+impl Walker<'_> {
+    fn folder(&mut self, above: &Dir, name: &OsStr) -> io::Result<()> {
+        if self.seen > MAX_ENTRIES || self.path.iter().count() > MAX_DEPTH {
+            let cause = format!("there are more than {MAX_ENTRIES} files or {MAX_DEPTH} levels");
+            return Err(io::Error::other(cause));
+        }
+        let outside = self.tree.outside_git.as_ref().filter(|_| self.path.as_os_str().is_empty());
+        above.visit_despite_mode(name, |folder| {
+            for (name, _) in folder.entries()? {
+                if outside.is_some() && name == ".git" {
+                    continue;
+                }
+                self.seen += 1;
+                self.path.push(&name);
+                // It may have gone since the folder was listed.
+                if_present(self.entry(folder, &name))?;
+                self.path.pop();
+            }
+            Ok(())
+        })?;
+        let Some(git) = outside else { return Ok(()) };
+        self.path.push(".git");
+        Dir::holding(git).and_then(|(above, name)| self.folder(&above, name))
+    }
+
+    fn entry(&mut self, folder: &Dir, name: &OsStr) -> io::Result<()> {
+        let stat = folder.stat(name)?;
+        match (self.visit)(&self.path, folder, name, &stat)? && kind(&stat).is_dir() {
+            true => self.folder(folder, name),
+            false => Ok(()),
+        }
+    }
+}
+
+/// Acts on the folder that holds `path`, and its name there. Nothing is behind a link.
+pub fn at<T>(
+    tree: &Tree,
+    path: &Path,
+    action: impl FnOnce(&Dir, &OsStr) -> io::Result<T>,
+) -> io::Result<T> {
+    let absolute = tree.absolute(path);
+    let mut action = Some(action);
+    reach(&absolute, &mut |folder, name| {
+        action.take().ok_or(io::ErrorKind::InvalidInput)?(folder, name)
+    })
+}
+
+fn reach<T>(path: &Path, action: &mut dyn FnMut(&Dir, &OsStr) -> io::Result<T>) -> io::Result<T> {
+    let opened = Dir::holding(path).and_then(|(folder, name)| match folder.stat(name) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(error),
+        _ => Ok((folder, name)),
+    });
+    match (opened, path.parent().zip(path.file_name())) {
+        (Ok((folder, name)), _) => action(&folder, name),
+        (Err(error), _) if error.raw_os_error() == Some(libc::ELOOP) => {
+            Err(io::ErrorKind::NotADirectory.into())
+        }
+        (Err(error), Some((parent, name))) if error.kind() == io::ErrorKind::PermissionDenied => {
+            reach(parent, &mut |above, closed| {
+                above.visit_despite_mode(closed, |folder| action(folder, name))
+            })
+        }
+        (Err(error), _) => Err(error),
+    }
+}
+
+/// What is there. With a store, a file's contents are kept.
+pub fn read(
+    path: &Path,
+    (folder, name, stat): (&Dir, &OsStr, &Stat),
+    store: Option<&Store>,
+) -> io::Result<Item> {
+    let limit = if path.iter().any(|name| name == ".git") { MAX_GIT_FILE } else { MAX_FILE };
+    if kind(stat).is_file() && stat.st_size as u64 > limit {
+        return Ok(Item::Skipped(Why::TooLarge));
+    }
+    tree::describe(folder, name, stat, |file| {
+        store.map_or_else(|| store::digest_of(file), |store| store.add(file))
+    })
+}
+
+pub fn kind(stat: &Stat) -> FileType {
+    FileType::from_raw_mode(stat.st_mode)
+}
+
+/// Whether this folder of an overlay hides the one below it.
+pub fn is_opaque(folder: &Dir, name: &OsStr) -> io::Result<bool> {
+    folder.visit_despite_mode(name, |inner| Ok(mark(inner, "opaque") == Some(b'y')))
+}
+
+/// Whether an overlay copied this file up, perhaps under another name.
+pub fn was_copied_up(folder: &Dir, name: &OsStr) -> bool {
+    folder.file(name).is_ok_and(|file| mark(&file, "origin").is_some())
+}
+
+/// The first byte of one of overlayfs's attributes.
+fn mark(file: &impl AsFd, name: &str) -> Option<u8> {
+    let mut value = [0; 256];
+    let found = rustix::fs::fgetxattr(file, format!("user.overlay.{name}"), &mut value[..]);
+    found.ok().map(|_| value[0])
+}

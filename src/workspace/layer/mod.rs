@@ -1,0 +1,247 @@
+//! The review layer: where a box's writes to the project wait until the user applies them.
+//!
+//! Each layered tree has a folder here. Its `files` is an overlay's upper folder, or a whole copy.
+
+pub mod apply;
+mod compare;
+mod copy;
+mod disarm;
+mod ledger;
+mod listing;
+mod prune;
+
+use super::item::{Change, Item, Why};
+use super::snapshot::Progress;
+use super::store::Store;
+use super::tree::Tree;
+use crate::config::Places;
+use crate::git::Repository;
+use crate::plan::layers::{self, FILES, HOLDERS, Method, WORK};
+use crate::plan::restrict::Placeholder;
+use crate::sys::dir::{self, Dir, if_present};
+use ledger::{Ledger, State};
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+const LOCK: &str = "layer.lock";
+const TRASH: &str = "layer.trash";
+
+/// Holding one is holding the lock on the project's layer, which need not exist yet.
+pub struct Layer {
+    folder: PathBuf,
+    tree: Tree,
+    lock: Dir,
+    /// The index from before a run. Git replaces the file, so the old one stays whole.
+    index: Option<(PathBuf, File)>,
+}
+
+/// What is in a layer, sorted by path. All contents are in the store.
+#[derive(Debug, Default)]
+pub struct Pending {
+    pub changes: Vec<Change>,
+    /// Where the host changed the project too, before what it had could be noted.
+    pub raced: BTreeSet<PathBuf>,
+}
+
+/// One layered tree.
+struct Part {
+    /// What its paths start with in a batch.
+    prefix: &'static Path,
+    host: PathBuf,
+    folder: PathBuf,
+}
+
+impl Layer {
+    pub fn exists(places: &Places) -> bool {
+        layers::folder(places).join(ledger::FILE).exists()
+    }
+
+    /// `None` if another boxrun has it.
+    pub fn lock(places: &Places) -> io::Result<Option<Self>> {
+        let layer = Self::unlocked(places)?;
+        Ok(layer.lock.try_lock().then_some(layer))
+    }
+
+    fn unlocked(places: &Places) -> io::Result<Self> {
+        let lock = Dir::create(&places.project_state().join(LOCK))?;
+        Ok(Self { folder: layers::folder(places), tree: Tree::of(places), lock, index: None })
+    }
+
+    /// What is pending, also while a box runs. It changes nothing in the layer.
+    pub fn peek(places: &Places, store: &Store, progress: Progress) -> io::Result<Pending> {
+        let layer = Self::unlocked(places)?;
+        let Some(mut ledger) = layer.ledger()? else { return Ok(Pending::default()) };
+        Ok(compare::run(&layer, &mut ledger, store, progress)?.pending)
+    }
+
+    /// How the layer is made, once what a killed call left in it is settled. `None` if it is empty.
+    pub fn method(&self, store: &Store, progress: Progress) -> io::Result<Option<Method>> {
+        match self.ledger()? {
+            Some(ledger) if ledger.state == State::Settled => Ok(Some(ledger.method)),
+            Some(ledger) if !self.settle(store, progress)?.changes.is_empty() => {
+                Ok(Some(ledger.method))
+            }
+            _ => self.discard().map(|()| None),
+        }
+    }
+
+    /// Makes an overlay's folders, with fresh mount points for the protected paths that are missing.
+    pub fn prepare_overlay(&self, placeholders: &[Placeholder]) -> io::Result<()> {
+        for part in self.parts() {
+            let folder = Dir::create(&part.folder)?;
+            if folder.kind(FILES.as_ref()).is_none() {
+                folder.make_dir(FILES.as_ref(), 0o700)?;
+                fs::set_permissions(part.folder.join(FILES), part.host.metadata()?.permissions())?;
+            }
+            self.clear_work(&part)?;
+            folder.remove(HOLDERS.as_ref())?;
+            part.hold(&folder.child_or_new(HOLDERS.as_ref())?, placeholders)?;
+        }
+        Ok(())
+    }
+
+    /// A volatile overlay leaves a mark there that forbids the next mount.
+    fn clear_work(&self, part: &Part) -> io::Result<()> {
+        let work = Dir::create(&part.folder.join(WORK))?;
+        work.entries()?.iter().try_for_each(|(name, _)| work.remove(name))
+    }
+
+    /// Makes a new layer as a copy. What is `hidden` gets an empty stand-in.
+    pub fn prepare_copy(
+        &self,
+        store: &Store,
+        placeholders: &[Placeholder],
+        hidden: &BTreeSet<&Path>,
+        progress: Progress,
+    ) -> io::Result<()> {
+        self.discard()?;
+        copy::make(self, store, placeholders, hidden, progress)?.save(&self.folder)
+    }
+
+    /// Notes that a box is about to write.
+    pub fn begin(&mut self) -> io::Result<()> {
+        let mut ledger = self.ledger()?.unwrap_or_else(|| Ledger::new(Method::Overlay, &self.tree));
+        ledger.state = State::Running { since: ledger::now() };
+        self.index = Repository::at(&self.tree.root).and_then(|repository| {
+            let inside = repository.git_dir.strip_prefix(&repository.common_dir).ok()?;
+            Some((Path::new(".git").join(inside).join("index"), repository.open_index().ok()??))
+        });
+        for part in self.parts().iter().filter(|_| ledger.method == Method::Overlay) {
+            self.clear_work(part)?;
+        }
+        ledger.save(&self.folder)
+    }
+
+    /// Notes what the host has at each newly touched path, and drops all that is no change.
+    pub fn settle(&self, store: &Store, progress: Progress) -> io::Result<Pending> {
+        let Some(mut ledger) = self.ledger()? else { return Ok(Pending::default()) };
+        let found = compare::run(self, &mut ledger, store, progress)?;
+        if found.pending.changes.is_empty() {
+            return self.discard().map(|()| found.pending);
+        }
+        if ledger.method == Method::Overlay {
+            prune::run(self, &mut ledger, &found);
+        }
+        ledger.state = State::Settled;
+        ledger.save(&self.folder).map(|()| found.pending)
+    }
+
+    /// Notes that the project is about to take changes, so that a kill leaves the layer to be settled.
+    pub fn unsettle(&self) -> io::Result<()> {
+        self.amend(|ledger| ledger.state = State::Applying)
+    }
+
+    /// Has these count as no change from now on.
+    pub fn dismiss(&self, changes: &[Change]) -> io::Result<()> {
+        self.amend(|ledger| {
+            for change in changes {
+                if let Some(base) = ledger.base.get_mut(change.path.as_os_str()) {
+                    (base.item, base.raced) = (change.new.clone(), false);
+                }
+            }
+        })
+    }
+
+    /// It goes in one step, since half a layer would read as other changes than the whole.
+    pub fn discard(&self) -> io::Result<()> {
+        if_present(self.throw_away(&self.folder)).map(drop)
+    }
+
+    fn throw_away(&self, path: &Path) -> io::Result<()> {
+        let state = Dir::open(self.folder.parent().unwrap_or(&self.folder))?;
+        let (folder, name) = Dir::holding(path)?;
+        folder.stat(name)?;
+        let trash = state.child_or_new(TRASH.as_ref())?;
+        folder.rename(name, &trash, dir::unique_name().as_ref())?;
+        // What a box made too deep to remove must not keep the next one from starting.
+        let _ = state.remove(TRASH.as_ref());
+        Ok(())
+    }
+
+    fn amend(&self, edit: impl FnOnce(&mut Ledger)) -> io::Result<()> {
+        let Some(mut ledger) = self.ledger()? else { return Ok(()) };
+        edit(&mut ledger);
+        ledger.save(&self.folder)
+    }
+
+    fn ledger(&self) -> io::Result<Option<Ledger>> {
+        Ledger::load(&self.folder, &self.tree)
+    }
+
+    fn parts(&self) -> Vec<Part> {
+        let part = |prefix: &'static str, host: &PathBuf, name| Part {
+            prefix: prefix.as_ref(),
+            host: host.clone(),
+            folder: self.folder.join(name),
+        };
+        let git = self.tree.outside_git.iter().map(|git| part(".git", git, layers::GIT));
+        [part("", &self.tree.root, layers::PROJECT)].into_iter().chain(git).collect()
+    }
+
+    /// The layer's own files, by their paths in a batch.
+    fn files(&self) -> Tree {
+        let of = |name| self.folder.join(name).join(FILES);
+        Tree {
+            root: of(layers::PROJECT),
+            outside_git: self.tree.outside_git.as_ref().map(|_| of(layers::GIT)),
+        }
+    }
+}
+
+impl Drop for Layer {
+    /// A child that has not yet closed its copy of the descriptor would keep the lock.
+    fn drop(&mut self) {
+        let _ = rustix::fs::flock(&self.lock, rustix::fs::FlockOperation::Unlock);
+    }
+}
+
+impl Part {
+    /// Makes in `top` those of the placeholders that are in this tree.
+    fn hold(&self, top: &Dir, placeholders: &[Placeholder]) -> io::Result<()> {
+        for Placeholder { path, text, .. } in placeholders {
+            let Ok(inside) = path.strip_prefix(&self.host) else { continue };
+            let (folder, name) = top.walk_to(inside, Dir::child_or_new)?;
+            match text {
+                _ if folder.kind(name).is_some() => {}
+                Some(text) => {
+                    io::Write::write_all(&mut folder.new_file(name, 0o666)?, text.as_bytes())?
+                }
+                None => folder.make_dir(name, 0o777)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether one side of a change is too large to keep, or unreadable.
+pub fn is_left_out(change: &Change) -> bool {
+    let is_unkept = |item: &Item| matches!(item, Item::Skipped(why) if *why != Why::Special);
+    change.old.iter().chain(&change.new).any(is_unkept)
+}
+
+fn is_index(path: &Path) -> bool {
+    path.file_name() == Some(OsStr::new("index")) && path.iter().any(|name| name == ".git")
+}
