@@ -10,6 +10,8 @@ mod sys;
 
 mod policy;
 
+mod rules;
+
 mod git;
 
 mod config;

@@ -23,6 +23,7 @@ mod profiles;
 mod progress;
 mod ps;
 mod review;
+mod rules;
 mod run;
 mod summary;
 mod trust;
@@ -64,6 +65,8 @@ enum Command {
     Undo(undo::Args),
     /// Remove old checkpoints, in all projects
     Gc(gc::Args),
+    /// Check, lint and tidy command rules. They save prompts; only the box is a boundary
+    Rules(rules::Args),
     /// Write a first .boxrun.toml for this project
     Init(options::Project),
     /// Let this project's files widen its boxes, or bring back a file that was moved out
@@ -95,6 +98,7 @@ pub fn main() -> ExitCode {
         Command::Discard(args) => discard::main(args),
         Command::Undo(args) => undo::main(args),
         Command::Gc(args) => gc::main(args),
+        Command::Rules(args) => rules::main(args),
         Command::Init(project) => init::main(project),
         Command::Trust(args) => trust::main(args),
         Command::Profiles(args) => profiles::main(args),

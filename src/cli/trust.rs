@@ -58,7 +58,7 @@ pub fn main(args: Args) -> Result<u8> {
 fn show_claims(claims: &[Claim], places: &Places) {
     for (relative, heading) in [
         (false, "This project widens its boxes with:"),
-        (true, "It sets these, even where the profile is stricter:"),
+        (true, "It sets each of these, even where the profile is stricter:"),
     ] {
         let claims = claims.iter().filter(|claim| claim.relative == relative);
         let row =

@@ -65,6 +65,17 @@ impl Text {
         }
     }
 
+    /// The text as JSON, comments and final commas allowed. `None` if it is empty.
+    pub fn json(&self) -> Result<Option<jsonc_parser::ast::Value<'_>>, Failure> {
+        let syntax =
+            jsonc_parser::ParseOptions { allow_missing_commas: false, ..Default::default() };
+        let parsed = jsonc_parser::parse_to_ast(&self.body, &Default::default(), &syntax);
+        let wrong = |error: jsonc_parser::errors::ParseError| {
+            self.mistake(error.range().start, error.kind()).hint("correct the JSON syntax there")
+        };
+        parsed.map(|parsed| parsed.value).map_err(wrong)
+    }
+
     /// A failure that starts with `file:line:column`.
     pub fn mistake(&self, offset: usize, cause: impl std::fmt::Display) -> Failure {
         let before = self.body.get(self.line_starts[self.line(offset) - 1]..offset);

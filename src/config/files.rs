@@ -1,5 +1,6 @@
 //! The policy files between the profile and the flags, and how they stack.
 
+use super::agent_rules::{self, AgentRules};
 use super::cursor_layers::CursorFiles;
 use super::document::{Document, Role, Text};
 use super::profiles::Lineage;
@@ -7,7 +8,7 @@ use super::sandbox_json::{self, SandboxJson, Type};
 use super::trust::{Claim, Trust};
 use super::{PROJECT_FILE, Places, cursor_ignore};
 use crate::policy::stack::{LeftOut, MayWiden, Obstacle, Proposal, Stack};
-use crate::policy::{Policy, Setting, Source, Sourced, Tier};
+use crate::policy::{Layer, Policy, Setting, Source, Sourced, Tier};
 use anyhow::Result;
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ const UNBOXED: &str = "type insecure_none (no box at all)";
 pub struct Files {
     config: Document,
     pub cursor: CursorFiles,
+    agents: Layer,
     project_profile: Option<Sourced<String>>,
     /// What all the project's files say, from the lowest.
     project: Vec<Proposal>,
@@ -58,7 +60,16 @@ impl Files {
 
         let mut project = cursor.project_layer()?;
         project.extend(ignored.into_iter().chain(own.layer).map(Proposal::from));
-        Ok(Self { config, cursor, project_profile: own.profile, project, found })
+        let agents = AgentRules::read(places)?;
+        found.extend(agents.files);
+        Ok(Self {
+            config,
+            cursor,
+            agents: agents.layer,
+            project_profile: own.profile,
+            project,
+            found,
+        })
     }
 
     /// All that the project's files ask for which would widen some profile.
@@ -83,7 +94,30 @@ impl Files {
             proposal.may_widen != MayWiden::None && strictest.is_widened_by(&proposal.setting)
         });
         claims.extend(widening.map(|proposal| Claim::of(&proposal.setting)));
+        claims.extend(self.agents.iter().filter_map(approval));
         Ok(claims)
+    }
+
+    /// Adds the rules of the agents' own settings. Gives the allow rules that wait for trust.
+    pub fn add_agents_rules(&self, stack: &mut Stack, places: &Places) -> Vec<Source> {
+        let trust = self
+            .agents
+            .iter()
+            .any(|rule| approval(rule).is_some())
+            .then(|| Trust::read(places))
+            .flatten();
+        let mut waiting = Vec::new();
+        for rule in
+            self.agents.iter().filter(|rule| !(stack.family.strict && agent_rules::is_allow(rule)))
+        {
+            match approval(rule) {
+                Some(claim) if !trust.as_ref().is_some_and(|trust| trust.covers(&claim)) => {
+                    waiting.push(claim.source)
+                }
+                _ => stack.policy.apply(rule.clone()),
+            }
+        }
+        waiting
     }
 
     /// Stacks the files on the profile: with all that the project widens, or with none of it.
@@ -152,6 +186,13 @@ impl Files {
         let is_mode = |proposal: &Proposal| matches!(*proposal.setting, Setting::Workspace(_));
         unboxed.filter(|_| !self.project.iter().any(is_mode))
     }
+}
+
+/// An agent saves approvals all the time, so each is trusted by itself, and a new one does not make
+/// the project's trust lapse.
+fn approval(rule: &Sourced<Setting>) -> Option<Claim> {
+    let needs_trust = agent_rules::is_allow(rule) && rule.source.tier() == Tier::Project;
+    needs_trust.then(|| Claim { relative: true, ..Claim::of(rule) })
 }
 
 pub fn unboxed_left_out(source: Source, obstacle: Obstacle) -> LeftOut {

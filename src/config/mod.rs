@@ -1,5 +1,6 @@
 //! Reads profiles and other policy files into layers that remember file and line.
 
+mod agent_rules;
 pub mod amend;
 mod ceiling;
 mod cursor_ignore;
@@ -10,6 +11,7 @@ mod environment_json;
 mod files;
 pub mod host_groups;
 mod notes;
+mod path_rules;
 mod places;
 mod profiles;
 #[cfg(test)]
@@ -43,13 +45,22 @@ pub struct Loaded {
     pub left_out: Vec<LeftOut>,
     /// Things to tell the user before the run.
     pub notes: Vec<Message>,
+    /// More of them, which matter only where commands are judged.
+    pub rule_notes: Vec<Message>,
     /// The `insecure_none` that has the command run with no box.
     pub unboxed: Option<Source>,
 }
 
 pub fn load(places: &Places, profile: Option<&OsStr>, flags: Layer) -> Result<Loaded> {
     let files = Files::read(places)?;
-    let Stacked { lineage, stack, mut unboxed, lapsed } = files.stack(places, profile)?;
+    let Stacked { lineage, mut stack, mut unboxed, lapsed } = files.stack(places, profile)?;
+    let waiting = files.add_agents_rules(&mut stack, places);
+    let rule_notes = Vec::from_iter(waiting.first().map(|first| {
+        let (count, first) = (waiting.len(), places.show_source(first));
+        Message::new(format!(
+            "{count} of this project's allow rules wait for `boxrun trust`, such as {first}"
+        ))
+    }));
     let Stack { mut policy, mut left_out, .. } = stack;
     for flag in flags {
         unboxed.take_if(|_| matches!(*flag, Setting::Workspace(_)));
@@ -65,10 +76,24 @@ pub fn load(places: &Places, profile: Option<&OsStr>, flags: Layer) -> Result<Lo
         left_out
             .extend(unboxed.take().map(|source| files::unboxed_left_out(source, Obstacle::Admin)));
     }
+    path_rules::enforce(&mut policy, places)?;
     host_groups::check(&policy, places)?;
     let mut notes = files.cursor.warnings();
     notes.extend(notes::about(&left_out, lapsed, &policy, places));
-    Ok(Loaded { profile: lineage.profile, policy, left_out, notes, unboxed })
+    Ok(Loaded { profile: lineage.profile, policy, left_out, notes, rule_notes, unboxed })
+}
+
+/// What one file says: boxrun's own TOML, or an agent's JSON.
+pub fn rules_in(path: &std::path::Path) -> Result<Layer> {
+    let missing = || {
+        crate::failure::Failure::new(format!("{} does not exist", path.display()))
+            .hint("give a TOML or JSON file of rules")
+    };
+    let text = document::Text::read(path, crate::policy::Tier::User)?.ok_or_else(missing)?;
+    match text.body.trim_start().starts_with(['{', '/']) {
+        true => agent_rules::AgentRules::of_file(&text, path),
+        false => Ok(document::Document::parse(&text, document::Role::Config)?.layer),
+    }
 }
 
 /// What `boxrun trust` would agree to.

@@ -11,7 +11,6 @@ use crate::policy::value::{Invalid, Literal, PathSpec, Shape, TextValue, Value, 
 use anyhow::Result;
 use jsonc_parser::ast::{ObjectProp, Value as Json};
 use jsonc_parser::common::Ranged;
-use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 
 pub const NAME: &str = ".cursor/sandbox.json";
 const MAX_WARNINGS: usize = 10;
@@ -57,14 +56,8 @@ pub struct SandboxJson {
 
 impl SandboxJson {
     pub fn parse(text: &Text) -> Result<Self> {
-        let syntax = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
-        let parsed =
-            parse_to_ast(&text.body, &CollectOptions::default(), &syntax).map_err(|error| {
-                text.mistake(error.range().start, error.kind())
-                    .hint("correct the JSON syntax there")
-            })?;
         let mut reader = Reader { text, file: Self::default() };
-        if let Some(top) = &parsed.value {
+        if let Some(top) = &text.json()? {
             reader.fields("the file", top)?.try_for_each(|field| reader.read_field(field))?;
         }
         Ok(reader.file)

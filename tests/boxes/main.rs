@@ -43,6 +43,7 @@ mod programs;
 mod projects;
 mod protected;
 mod review;
+mod rule_files;
 mod sandbox_json;
 mod seccomp;
 mod summary;

@@ -1,0 +1,56 @@
+//! `boxrun rules`
+
+mod check;
+
+use super::options::Options;
+use super::output;
+use crate::config::{self, Places};
+use crate::policy::Policy;
+use crate::rules::RuleSet;
+use anyhow::Result;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Give the decision on a command line, and the rule for each part of it
+    Check(check::Args),
+}
+
+/// Which rules to work on, and how to answer.
+#[derive(clap::Args)]
+struct Common {
+    /// Only the rules in this TOML or JSON file [default: all that apply to the project]
+    #[arg(long, value_name = "FILE")]
+    rules: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub fn main(args: Args) -> Result<u8> {
+    match args.action {
+        Action::Check(args) => check::main(args),
+    }
+}
+
+impl Common {
+    fn load(&self) -> Result<(Places, RuleSet)> {
+        let Some(file) = &self.rules else {
+            let (places, loaded) = self.options.load()?;
+            loaded.notes.iter().chain(&loaded.rule_notes).for_each(output::say);
+            return Ok((places, RuleSet::of(&loaded.policy)));
+        };
+        let places = Places::find(self.options.project.as_deref())?;
+        let mut policy = Policy::default();
+        config::rules_in(&places.cwd.join(file))?.into_iter().for_each(|rule| policy.apply(rule));
+        Ok((places, RuleSet::of(&policy)))
+    }
+}

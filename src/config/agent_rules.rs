@@ -1,0 +1,161 @@
+//! The permission rules in Claude Code's and Cursor's own settings.
+//!
+//! Each is read into `[commands]` form, in which a path that starts with one `/` is the project's.
+
+use super::Places;
+use super::document::Text;
+use crate::failure::Failure;
+use crate::policy::{Layer, Setting, Sourced, Tier};
+use anyhow::Result;
+use jsonc_parser::ast::{Object, Value as Json};
+use jsonc_parser::common::Ranged;
+use std::env;
+use std::path::{Path, PathBuf};
+
+const MANAGED: &str = "/etc/claude-code";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Claude,
+    /// The user's own Claude settings, where `/p` starts at their folder.
+    ClaudeUser,
+    Cursor,
+}
+
+#[derive(Default)]
+pub struct AgentRules {
+    pub layer: Layer,
+    /// The files that were there.
+    pub files: Vec<PathBuf>,
+}
+
+impl AgentRules {
+    pub fn read(places: &Places) -> Result<Self> {
+        let named =
+            |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+        let (home, project) = (&places.home, &places.project);
+        let claude = named("CLAUDE_CONFIG_DIR").unwrap_or_else(|| home.join(".claude"));
+        let cursor = named("CURSOR_CONFIG_DIR")
+            .into_iter()
+            .chain(named("XDG_CONFIG_HOME").map(|folder| folder.join("cursor")));
+        let mut wanted: Vec<_> = cursor
+            .chain([home.join(".cursor")])
+            .map(|folder| (folder.join("cli-config.json"), Tier::User, Dialect::Cursor))
+            .collect();
+        wanted.extend([
+            (home.join(".cursor/permissions.json"), Tier::User, Dialect::Cursor),
+            (claude.join("settings.json"), Tier::User, Dialect::ClaudeUser),
+            (project.join(".cursor/cli.json"), Tier::Project, Dialect::Cursor),
+            (project.join(".cursor/permissions.json"), Tier::Project, Dialect::Cursor),
+            (project.join(".claude/settings.json"), Tier::Project, Dialect::Claude),
+            (project.join(".claude/settings.local.json"), Tier::Project, Dialect::Claude),
+        ]);
+        wanted.extend(managed_files().into_iter().map(|file| (file, Tier::Admin, Dialect::Claude)));
+
+        let (mut rules, mut only_managed) = (Self::default(), false);
+        for (path, tier, dialect) in wanted {
+            let Some(text) = Text::read(&path, tier)? else { continue };
+            if let Some(Json::Object(top)) = text.json()? {
+                rules.layer.extend(read_lists(
+                    &text,
+                    &top,
+                    dialect,
+                    path.parent().unwrap_or(&path),
+                )?);
+                let claims_all = top
+                    .get_boolean("allowManagedPermissionRulesOnly")
+                    .is_some_and(|flag| flag.value);
+                only_managed |= claims_all && tier == Tier::Admin;
+            }
+            rules.files.push(path);
+        }
+        // Others' ask and deny rules stay, since they only tighten.
+        rules
+            .layer
+            .retain(|rule| !(only_managed && is_allow(rule) && rule.source.tier() != Tier::Admin));
+        Ok(rules)
+    }
+
+    /// The rules of one JSON file of either kind, for `--rules`.
+    pub fn of_file(text: &Text, path: &Path) -> Result<Layer> {
+        let Some(Json::Object(top)) = text.json()? else { return Ok(Layer::new()) };
+        let is_cursors = ["cli.json", "cli-config.json", "permissions.json"]
+            .iter()
+            .any(|name| path.ends_with(name));
+        read_lists(text, &top, if is_cursors { Dialect::Cursor } else { Dialect::Claude }, path)
+    }
+}
+
+pub fn is_allow(rule: &Setting) -> bool {
+    matches!(rule, Setting::CommandAllow(_))
+}
+
+fn managed_files() -> Vec<PathBuf> {
+    let parts =
+        Path::new(MANAGED).join("managed-settings.d").read_dir().into_iter().flatten().flatten();
+    let mut files: Vec<_> = parts
+        .map(|part| part.path())
+        .filter(|path| path.extension().is_some_and(|end| end == "json"))
+        .collect();
+    files.sort();
+    files.push(Path::new(MANAGED).join("managed-settings.json"));
+    files
+}
+
+fn read_lists(text: &Text, top: &Object, dialect: Dialect, folder: &Path) -> Result<Layer> {
+    let wrong = |at: &Json, name: &str| -> Failure {
+        text.mistake(at.start(), format!("`{name}` has the wrong type"))
+            .hint("rules go in lists of text, in \"permissions\"")
+    };
+    let mut layer = Layer::new();
+    let mut read = |list: &Json, name: &str, make: &dyn Fn(&str) -> Setting| {
+        let items = match list {
+            Json::Array(array) => &array.elements[..],
+            Json::NullKeyword(_) => &[],
+            _ => return Err(wrong(list, name)),
+        };
+        for item in items {
+            let rule = item.as_string_lit().ok_or_else(|| wrong(item, name))?;
+            layer.push(Sourced { value: make(&rule.value), source: text.source(item.start()) });
+        }
+        Ok(())
+    };
+    let own = |rule: &str| translate(rule, dialect, folder);
+    // Every field is visited, so that a repeated one cannot drop a deny list.
+    for field in &top.properties {
+        match (field.name.as_str(), &field.value) {
+            ("permissions", Json::Object(lists)) => {
+                for list in &lists.properties {
+                    let make = match list.name.as_str() {
+                        "allow" => Setting::CommandAllow,
+                        "ask" => Setting::CommandAsk,
+                        "deny" => Setting::CommandDeny,
+                        _ => continue,
+                    };
+                    read(&list.value, list.name.as_str(), &|rule| make(own(rule)))?;
+                }
+            }
+            ("permissions", Json::NullKeyword(_)) => {}
+            ("permissions", other) => return Err(wrong(other, "permissions").into()),
+            (name @ "terminalAllowlist", list) if dialect == Dialect::Cursor => {
+                read(list, name, &|prefix| Setting::CommandAllow(format!("Shell({prefix})")))?;
+            }
+            _ => {}
+        }
+    }
+    Ok(layer)
+}
+
+fn translate(rule: &str, dialect: Dialect, folder: &Path) -> String {
+    let Some((tool, rest)) = rule.split_once('(') else { return rule.into() };
+    let tool = if (dialect, tool) == (Dialect::Cursor, "Write") { "Edit" } else { tool };
+    let is_anchored =
+        matches!(tool, "Read" | "Edit") && rest.starts_with('/') && !rest.starts_with("//");
+    match dialect {
+        Dialect::Cursor if is_anchored => format!("{tool}(/{rest}"),
+        Dialect::ClaudeUser if is_anchored => {
+            format!("{tool}(/{}{rest}", glob::Pattern::escape(&folder.to_string_lossy()))
+        }
+        _ => format!("{tool}({rest}"),
+    }
+}

@@ -1,0 +1,16 @@
+//! Command patterns and their verdicts. No I/O.
+//!
+//! Rules save prompts and state intent. They match text, which can always be disguised, so only
+//! the box is a boundary.
+
+mod command;
+mod rule;
+mod set;
+mod shell;
+#[cfg(test)]
+mod tests;
+
+pub use command::{Part, Word};
+pub use rule::{Call, Rule, Subject, Wildcard};
+pub use set::{Decision, Finding, Judgement, RuleSet, Whereabouts};
+pub use shell::{Script, split};

@@ -1,0 +1,196 @@
+//! One rule, in Claude Code's language or Cursor's.
+
+/// Text in which `*` stands for any text, spaces included.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Wildcard(Vec<String>);
+
+impl Wildcard {
+    pub fn new(text: &str) -> Self {
+        Self(text.split('*').map(String::from).collect())
+    }
+
+    /// The text between the stars.
+    pub fn pieces(&self) -> &[String] {
+        &self.0
+    }
+
+    pub fn matches(&self, text: &str) -> bool {
+        let [first, middle @ .., last] = &self.0[..] else { return self.0[0] == text };
+        let rest = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+        rest.and_then(|rest| {
+            middle.iter().try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1))
+        })
+        .is_some()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Subject {
+    /// `Bash(...)` or `Shell(...)`. With `bare`, the pattern also matches without its final ` *`.
+    Command {
+        pattern: Wildcard,
+        bare: bool,
+    },
+    /// `Read(...)`. These two become hidden and protected paths, and are not matched here.
+    Read(String),
+    Edit(String),
+    /// A host, in lower case.
+    Fetch(String),
+    /// Every call of the tools with such a name. `Mcp(a:b)` is `mcp__a__b`.
+    Tool(Wildcard),
+    /// `Bash(run_in_background:true)`
+    Field {
+        name: String,
+        value: String,
+    },
+    /// A rule that is never consulted.
+    Nothing,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rule {
+    pub text: String,
+    pub subject: Subject,
+}
+
+/// A call of a tool other than the shell, or what a shell call has beside its command.
+#[derive(Debug, Default)]
+pub struct Call<'a> {
+    pub tool: &'a str,
+    pub host: Option<&'a str>,
+    pub fields: Vec<(&'a str, String)>,
+}
+
+/// The inputs of the Bash tool that a rule may name.
+const FIELDS: &[&str] = &["run_in_background", "description", "dangerouslyDisableSandbox"];
+
+impl Rule {
+    /// Any text is a rule. Saved ones hold fragments and unclosed quotes, which simply match nothing.
+    pub fn parse(text: &str) -> Self {
+        let trimmed = text.trim();
+        let (tool, specifier) = match trimmed.split_once('(') {
+            Some((tool, rest)) => (tool, rest.strip_suffix(')').map(unescape)),
+            None => (trimmed, Some("*".into())),
+        };
+        let subject = specifier.map_or(Subject::Nothing, |specifier| match (tool, &*specifier) {
+            ("Bash", _) => bash(&specifier),
+            ("Shell", _) => cursor_shell(&specifier),
+            ("Mcp", _) => {
+                let (server, tool) = specifier.split_once(':').unwrap_or((&specifier, "*"));
+                Subject::Tool(Wildcard::new(&format!("mcp__{server}__{tool}")))
+            }
+            ("Read", _) if tool != trimmed => Subject::Read(specifier),
+            ("Edit", _) if tool != trimmed => Subject::Edit(specifier),
+            // A server's name alone covers all its tools.
+            (_, "*") if tool.matches("__").count() == 1 && !tool.contains('*') => {
+                Subject::Tool(Wildcard::new(&format!("{tool}__*")))
+            }
+            (_, "*") => Subject::Tool(Wildcard::new(tool)),
+            ("WebFetch", _) => {
+                Subject::Fetch(plain_host(specifier.strip_prefix("domain:").unwrap_or(&specifier)))
+            }
+            _ => Subject::Nothing,
+        });
+        Self { text: text.into(), subject }
+    }
+
+    /// The rule that matches exactly these words, followed by any others if `open`.
+    pub fn for_command(words: &str, open: bool) -> Self {
+        let escaped = words.replace('\\', r"\\").replace('(', r"\(").replace(')', r"\)");
+        Self::parse(&format!("Bash({escaped}{})", if open { " *" } else { "" }))
+    }
+
+    pub fn matches_command(&self, text: &str) -> bool {
+        match &self.subject {
+            Subject::Command { pattern, bare } => {
+                pattern.matches(text)
+                    || (*bare && pattern.pieces()[0].strip_suffix(' ') == Some(text))
+            }
+            Subject::Tool(name) => name.matches("Bash"),
+            _ => false,
+        }
+    }
+
+    /// Whether this names `text` itself. A star that was saved with it counts as a star.
+    pub fn is_exactly(&self, text: &str) -> bool {
+        matches!(&self.subject, Subject::Command { pattern, .. } if pattern.pieces().iter().eq(text.split('*')))
+    }
+
+    pub fn matches_call(&self, call: &Call) -> bool {
+        match &self.subject {
+            Subject::Tool(name) => name.matches(call.tool),
+            Subject::Fetch(pattern) => {
+                call.host.is_some_and(|host| host_matches(pattern, &plain_host(host)))
+            }
+            Subject::Field { name, value } => {
+                call.tool == "Bash"
+                    && call.fields.iter().any(|(field, actual)| {
+                        field == name && Wildcard::new(value).matches(actual)
+                    })
+            }
+            _ => false,
+        }
+    }
+
+    /// An allow list takes no field, and a star in a tool's name only after `mcp__SERVER__`.
+    pub fn can_allow(&self) -> bool {
+        match &self.subject {
+            Subject::Tool(name) => {
+                let names_server =
+                    name.pieces()[0].strip_prefix("mcp__").is_some_and(|rest| rest.contains("__"));
+                name.pieces().len() == 1 || names_server || self.text.starts_with("Mcp(")
+            }
+            Subject::Field { .. } | Subject::Nothing => false,
+            _ => true,
+        }
+    }
+}
+
+fn bash(specifier: &str) -> Subject {
+    match specifier.split_once(':') {
+        Some(("command", rest)) if rest != "*" => return Subject::Nothing,
+        Some((name, value)) if FIELDS.contains(&name) => {
+            return Subject::Field { name: name.into(), value: value.into() };
+        }
+        _ => {}
+    }
+    let text =
+        specifier.strip_suffix(":*").map_or(specifier.into(), |prefix| format!("{prefix} *"));
+    let pattern = Wildcard::new(&text);
+    Subject::Command { bare: pattern.pieces().len() == 2 && text.ends_with(" *"), pattern }
+}
+
+/// `Shell(git)` takes any arguments, and `Shell(curl:-s *)` names them after the colon.
+fn cursor_shell(specifier: &str) -> Subject {
+    match specifier.split_once(':').unwrap_or((specifier, "*")) {
+        (program, "*") if program.ends_with('*') => {
+            Subject::Command { pattern: Wildcard::new(program), bare: false }
+        }
+        (program, arguments) => bash(&format!("{program} {arguments}")),
+    }
+}
+
+fn unescape(specifier: &str) -> String {
+    let mut plain = String::new();
+    let mut chars = specifier.chars().peekable();
+    while let Some(c) = chars.next() {
+        plain
+            .push(chars.next_if(|next| c == '\\' && matches!(next, '(' | ')' | '\\')).unwrap_or(c));
+    }
+    plain
+}
+
+fn plain_host(host: &str) -> String {
+    host.trim_end_matches('.').to_lowercase()
+}
+
+/// `*.example.com` is any depth, but not the bare domain. Elsewhere a star stays inside its label.
+fn host_matches(pattern: &str, host: &str) -> bool {
+    let any_depth = pattern == "*" || pattern.starts_with("*.");
+    let (wanted, labels) = (pattern.split('.').count(), host.split('.').count());
+    (labels == wanted || (any_depth && labels > wanted))
+        && pattern
+            .rsplit('.')
+            .zip(host.rsplit('.'))
+            .all(|(wanted, label)| Wildcard::new(wanted).matches(label))
+}
