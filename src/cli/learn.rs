@@ -1,7 +1,7 @@
 //! `boxrun learn`: run a command in its ordinary box, and print the rules that it lacked.
 
 use super::options::Options;
-use super::{output, unsupported};
+use super::output;
 use crate::config::{Loaded, Places};
 use crate::failure::{Failure, Message, status};
 use crate::plan::missed::{Missed, Use};
@@ -31,7 +31,6 @@ pub fn main(args: Args) -> Result<u8> {
             format!("{} turns the box off, so nothing is missed", places.show_source(source));
         bail!(Failure::new(cause).hint("choose a profile that has a box, with --profile"));
     }
-    unsupported::refuse(&loaded.policy, &places)?;
     let profile_named = args.options.profile.is_some();
     let request = Request { args: args.args, profile_named, ..Request::default() };
 

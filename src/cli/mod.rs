@@ -29,7 +29,6 @@ mod summary;
 mod trust;
 mod unboxed;
 mod undo;
-mod unsupported;
 mod wrap;
 
 use clap::{Parser, Subcommand};

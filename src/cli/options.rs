@@ -32,7 +32,7 @@ pub struct Options {
     #[arg(short, long, value_name = "NAME|FILE")]
     pub profile: Option<OsString>,
     #[command(flatten)]
-    project: Project,
+    pub project: Project,
 
     /// Let the box read PATH
     #[arg(long, value_name = "PATH", help_heading = "Files")]

@@ -1,7 +1,7 @@
 //! `boxrun run`, which is also what `boxrun` alone does.
 
 use super::options::Options;
-use super::{branch, checkpoint, dry_run, gc, output, review, summary, unboxed, unsupported};
+use super::{branch, checkpoint, dry_run, gc, output, review, summary, unboxed};
 use crate::config::{Loaded, Places};
 use crate::failure::Message;
 use crate::plan::{self, Isolation, Plan, Request};
@@ -56,7 +56,6 @@ pub fn main(args: Args) -> Result<u8> {
         unboxed::print(&argv, args.json);
         return Ok(0);
     }
-    unsupported::refuse(&loaded.policy, &places)?;
     if branch::is_chosen(&loaded) {
         return match args.dry_run {
             true => branch::dry_run(&places, &loaded, &request, args.json, &say),

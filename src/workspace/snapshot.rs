@@ -101,7 +101,7 @@ impl Walker<'_> {
                     None => self.entry(folder, &name, earlier),
                 };
                 // It may have gone since the folder was listed.
-                if let Some(entry) = if_present(entry)? {
+                if let Some(entry) = if_present(entry)?.filter(|entry| !entry.is_placeholder()) {
                     entries.push(Entry { name: name.into_encoded_bytes(), ..entry });
                 }
                 self.path.pop();
@@ -159,6 +159,18 @@ impl Walker<'_> {
                 self.scope.skips_folder(&self.path).then_some(Why::Rebuildable)
             }
             None => self.scope.skips_file(&self.path, size),
+        }
+    }
+}
+
+impl Entry {
+    /// What holds a protected path's place for some box comes and goes, and is no part of the project.
+    fn is_placeholder(&self) -> bool {
+        const STICKY: u32 = 0o1000;
+        match self.item {
+            Item::Folder { mode } => mode & STICKY != 0 && self.inside.0.is_empty(),
+            Item::File { mode, size, .. } => mode & STICKY != 0 && size < 32,
+            _ => false,
         }
     }
 }

@@ -147,14 +147,6 @@ fn a_windows_file_with_odd_names_reads_as_a_clean_one() {
 }
 
 #[test]
-fn what_no_box_enforces_stops_a_run_but_not_explain() {
-    let world = world();
-    world.write(CONFIG, "process.gpu = true");
-    world.boxed("", "true").exits(125).explains("process.gpu");
-    world.host("boxrun explain | grep -c process.gpu").prints("1");
-}
-
-#[test]
 fn init_writes_a_file_that_needs_no_trust_and_never_overwrites() {
     let world = world();
     world.host("mkdir deploy; touch package.json; boxrun init").succeeds();

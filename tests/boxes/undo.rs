@@ -112,5 +112,7 @@ fn a_running_box_cannot_be_undone_and_a_killed_one_can() {
     world.host("boxrun undo --yes").exits(125).explains("still going");
     world.host(&format!("kill -9 {pid}")).succeeds();
     let _ = running.wait();
+    // This one clears away the killed run's placeholders, which is no change to undo.
+    world.boxed("--checkpoint", "true").succeeds();
     world.host("boxrun undo --yes >/dev/null; cat a").prints("old").says("was killed");
 }

@@ -48,7 +48,7 @@ impl Common {
             loaded.notes.iter().chain(&loaded.rule_notes).for_each(output::say);
             return Ok((places, RuleSet::of(&loaded.policy)));
         };
-        let places = Places::find(self.options.project.as_deref())?;
+        let places = self.options.project.places()?;
         let mut policy = Policy::default();
         config::rules_in(&places.cwd.join(file))?.into_iter().for_each(|rule| policy.apply(rule));
         Ok((places, RuleSet::of(&policy)))
