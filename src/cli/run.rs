@@ -65,7 +65,11 @@ pub fn main(args: Args) -> Result<u8> {
 
     let isolation = Isolation::of(&places, &loaded.policy);
     let starting = (!args.dry_run).then(|| Starting::new(&isolation));
-    let plan = plan::build(&places, &loaded, &request)?;
+    let plan = plan::build_with_head_start(&places, &loaded, &request, |early| {
+        if let Some(Ok(starting)) = &starting {
+            starting.begin(early);
+        }
+    })?;
 
     if args.verbose {
         say(&Message::new(format!("profile {}", loaded.profile.name()))

@@ -8,6 +8,7 @@ mod draft;
 mod environment;
 mod git;
 mod grants;
+pub mod head_start;
 pub mod home;
 mod host;
 pub mod identity;
@@ -149,7 +150,12 @@ struct Layout<'a> {
     environment: Vec<Variable>,
 }
 
-fn lay_out<'a>(places: &'a Places, loaded: &'a Loaded, request: &Request) -> Result<Layout<'a>> {
+fn lay_out<'a>(
+    places: &'a Places,
+    loaded: &'a Loaded,
+    request: &Request,
+    halfway: &dyn Fn(&View),
+) -> Result<Layout<'a>> {
     places.check_project()?;
     let mut draft = Draft::new(places, loaded);
     system::show(&mut draft);
@@ -161,6 +167,7 @@ fn lay_out<'a>(places: &'a Places, loaded: &'a Loaded, request: &Request) -> Res
     let shell = command::shell(&mut draft);
     let argv = command::argv(&mut draft, request, &shell);
     programs.admit_command(&mut draft, &argv[0], request);
+    halfway(&draft.view);
     let for_clients = clients::provide(&mut draft);
     system::generate(&mut draft, Isolation::of(places, &loaded.policy).inside, &shell);
 
@@ -175,9 +182,24 @@ fn lay_out<'a>(places: &'a Places, loaded: &'a Loaded, request: &Request) -> Res
 }
 
 pub fn build(places: &Places, loaded: &Loaded, request: &Request) -> Result<Plan> {
-    let Layout { mut draft, home, programs, mut restricted, argv, environment } =
-        lay_out(places, loaded, request)?;
+    build_with_head_start(places, loaded, request, drop)
+}
+
+/// On the way, `early` is given the steps that a backend may start on.
+pub fn build_with_head_start(
+    places: &Places,
+    loaded: &Loaded,
+    request: &Request,
+    early: impl Fn(Vec<Step>),
+) -> Result<Plan> {
     let layers = layers::Layers::of(places, *loaded.policy.workspace);
+    let halfway = |view: &View| {
+        if layers.is_none() {
+            early(head_start::guess(view))
+        }
+    };
+    let Layout { mut draft, home, programs, mut restricted, argv, environment } =
+        lay_out(places, loaded, request, &halfway)?;
     let layer_holds = layers.iter().flat_map(|it| it.spare_host(&mut restricted)).collect();
     let sandbox = Sandbox {
         layers,
@@ -214,7 +236,7 @@ pub fn survey_of<'a>(
     loaded: &'a Loaded,
     request: &Request,
 ) -> Result<Survey<'a>> {
-    lay_out(places, loaded, request).map(Survey)
+    lay_out(places, loaded, request, &|_| {}).map(Survey)
 }
 
 fn writable_places(view: &View) -> Vec<OsString> {

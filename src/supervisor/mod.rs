@@ -20,10 +20,10 @@ mod witness;
 pub use pack::pack;
 pub use witness::Witness;
 
-use crate::backend::linux::Running;
+use crate::backend::linux::{Order, Running};
 use crate::config::{Loaded, Places};
 use crate::failure::{Failure, Message, status};
-use crate::plan::{Isolation, Plan};
+use crate::plan::{Isolation, Plan, Step};
 use crate::sys::dir::{self, Dir};
 use crate::sys::process;
 use crate::workspace::RunId;
@@ -67,6 +67,11 @@ impl Starting {
         Ok(Self { witness: Some(witness.clone()), ..starting })
     }
 
+    /// Has the box start on steps that its plan is likely to have.
+    pub fn begin(&self, early: Vec<Step>) {
+        self.running.order(Order::Begin(early));
+    }
+
     /// Gives the command's exit status.
     pub fn run(
         self,
@@ -78,7 +83,6 @@ impl Starting {
     ) -> Result<u8> {
         let signals = session::take_signals().context("cannot take over signals")?;
         let mailbox = Arc::new(Mailbox::new()?);
-        // This comes first, while init is still making its namespaces.
         let presence = Presence::announce(places, loaded, run, &plan.sandbox.argv[0], mailbox);
         let outcome = self.supervise(places, plan, signals, &presence, say);
         presence.log.finish(outcome.as_ref().map_or_else(status::of_error, |&status| status));
@@ -96,7 +100,6 @@ impl Starting {
     ) -> Result<u8> {
         let Self { running, terminal, witness } = self;
         let (mailbox, done) = (&presence.mailbox, Bell::new()?);
-        let network = network::open(plan.network, &running, places, presence, witness.clone())?;
         for folder in &plan.folders {
             Dir::create(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         }
@@ -107,6 +110,8 @@ impl Starting {
         let home = home::Prepared::new(&plan.home, say)?;
         let shelf = Shelf::of(&presence.run, places);
         let mut guard = Guard::new(plan.restricted, plan.isolation.nested, places, shelf, mailbox)?;
+        // This needs answers from init, so it comes after all that can be done while init mounts.
+        let network = network::open(plan.network, &running, places, presence, witness.clone())?;
         guard.attach(running.build(plan.sandbox)?);
 
         // The guard and the network have threads of their own, since this one may wait on the terminal.

@@ -73,3 +73,17 @@ fn box_needs_no_helper_program() {
                   grep -c 'execve(' ../trace";
     World::new().host(script).prints("2");
 }
+
+/// Hiding a granted folder undoes a mount that init has made early, so it builds a second root.
+#[test]
+fn root_that_was_built_twice_leaves_no_other_behind() {
+    let world = World::new();
+    world.write("../notes/a", SECRET);
+    let read = "cat /home/user/notes/a /../home/user/notes/a || true";
+    let roots = "cut -d' ' -f5 /proc/self/mountinfo | grep -cx /";
+    let flags = "--ro /home/user/notes --hide /home/user/notes";
+    world.boxed(flags, read).succeeds().never_shows(SECRET);
+    world.boxed(flags, roots).prints("1");
+    assert_eq!(world.boxed(flags, "ls /..").stdout, world.boxed("", "ls /").succeeds().stdout);
+    world.boxed("--ro /home/user/notes", "cat /home/user/notes/a").prints(SECRET);
+}

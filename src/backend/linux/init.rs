@@ -64,18 +64,23 @@ fn start(
     enter_namespaces(isolation).during(Stage::Namespaces)?;
     let [user, mounts] = ["/proc/self/ns/user", "/proc/self/ns/mnt"].map(fs::File::open);
     let (user, mounts) = (user.during(Stage::Namespaces)?, mounts.during(Stage::Namespaces)?);
-    let root = Root::new().during(Stage::Root)?;
+    let mut root = Root::new().during(Stage::Root)?;
     let filter = seccomp::compile(isolation).during(Stage::Seccomp)?;
     confine::empty_bounding_set().during(Stage::Privileges)?;
 
-    // Meanwhile, the supervisor has made the plan and prepared the host.
-    await_order(supervisor, sockets, None, Deadline::NEVER).during(Stage::Supervise)?;
-    let Some((Order::Build { sandbox, process_rlimit }, doors)) =
-        supervisor.receive().during(Stage::Supervise)?
-    else {
-        return Err(Fault::new(Stage::Supervise, io::ErrorKind::BrokenPipe.into()));
+    // Meanwhile, the supervisor makes the plan and prepares the host.
+    let as_root = isolation.outside.uid == 0;
+    let (sandbox, process_rlimit, doors) = loop {
+        await_order(supervisor, sockets, None, Deadline::NEVER).during(Stage::Supervise)?;
+        match supervisor.receive().during(Stage::Supervise)? {
+            Some((Order::Begin(early), _)) => root.begin(early, as_root),
+            Some((Order::Build { sandbox, process_rlimit }, doors)) => {
+                break (sandbox, process_rlimit, doors);
+            }
+            _ => return Err(Fault::new(Stage::Supervise, io::ErrorKind::BrokenPipe.into())),
+        }
     };
-    root.fill_and_enter(&sandbox, isolation.outside.uid == 0)?;
+    root.fill_and_enter(&sandbox, as_root)?;
     supervisor
         .send_with(&Event::Built, &[user.as_fd(), mounts.as_fd()])
         .during(Stage::Supervise)?;
@@ -261,7 +266,7 @@ fn obey(
             return supervisor.send(&Event::Suspended);
         }
         Order::Resume => signal::kill(EVERYONE, Signal::SIGCONT),
-        Order::Build { .. } => Ok(()),
+        Order::Begin(_) | Order::Build { .. } => Ok(()),
     };
     Ok(())
 }

@@ -45,7 +45,7 @@ pub struct Running {
 }
 
 impl Running {
-    /// Makes the namespaces. The box touches no file until `build`.
+    /// Makes the namespaces. The box changes no file of the host's until `build`.
     pub fn create(isolation: &Isolation, terminal: Option<&TerminalSetup>) -> Result<Self> {
         let (ours, theirs) = channel::pair().context("cannot make a socket pair")?;
         let (sockets, maker) = sockets::pair().context("cannot make a socket pair")?;

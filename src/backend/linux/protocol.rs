@@ -1,12 +1,14 @@
 //! What the supervisor and the box's init say to each other.
 
-use crate::plan::Sandbox;
+use crate::plan::{Sandbox, Step};
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::time::Duration;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
+    /// Start on these steps, which the plan is likely to have.
+    Begin(Vec<Step>),
     /// The host is ready: build the root and start the command. Comes with the doors of the
     /// cgroups that the command is to join.
     Build {

@@ -4,7 +4,8 @@
 //! left in its home or project, or changes there right now, can steer a mount.
 
 use super::protocol::{During, Fault, Stage, label};
-use crate::plan::{Op, Sandbox, Step};
+use crate::plan::layers::Layers;
+use crate::plan::{Op, Sandbox, Step, head_start};
 use crate::policy::view::{Access, Kind};
 use crate::sys::mount::{Attributes, Depth, Mount};
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
@@ -22,6 +23,8 @@ const NO_EXEC: Attributes = Attributes::MOUNT_ATTR_NOEXEC;
 pub struct Root {
     mount: Mount,
     builder: Builder,
+    /// The steps that have been carried out early. `None` if one of them failed.
+    done: Option<Vec<Step>>,
 }
 
 impl Root {
@@ -33,20 +36,56 @@ impl Root {
         let mount = Mount::new("tmpfs", &[("mode", "755")], INERT)?;
         mount.attach(CWD, "/".as_ref())?;
         let inside = Tree::new(mount.as_fd().try_clone_to_owned()?);
-        Ok(Self { mount, builder: Builder { host, inside, to_seal: Vec::new() } })
+        Ok(Self {
+            mount,
+            builder: Builder { host, inside, to_seal: Vec::new() },
+            done: Some(Vec::new()),
+        })
+    }
+
+    /// A step that fails here is reported only if the plan has it too, and it fails again.
+    pub fn begin(&mut self, early: Vec<Step>, as_root: bool) {
+        self.done = self.fill(&early, None, as_root).is_ok().then_some(early);
     }
 
     pub fn fill_and_enter(mut self, sandbox: &Sandbox, as_root: bool) -> Result<(), Fault> {
-        if let Some(layers) = &sandbox.layers {
+        let layers = sandbox.layers.as_ref();
+        // A layer changes what the host's paths lead to, so no mount may come before it.
+        let done = self.done.as_ref().filter(|done| done.is_empty() || layers.is_none());
+        let remaining = done.and_then(|done| head_start::remaining(&sandbox.steps, done));
+        if remaining.is_none() {
+            self = self.start_over().during(Stage::Root)?;
+        }
+        if let Some(layers) = layers {
             super::layers::cover_host(layers).during(Stage::Mount("the review layer".into()))?;
         }
+        self.fill(remaining.unwrap_or_else(|| sandbox.steps.iter().collect()), layers, as_root)?;
+        for mount in self.builder.to_seal.iter().chain([&self.mount]) {
+            mount.restrict(READONLY, Depth::ThisMount).during(Stage::Root)?;
+        }
+        enter(&self.mount).during(Stage::Root)
+    }
+
+    /// Left on "/", this root would be what `enter` takes off in place of the host's.
+    fn start_over(self) -> io::Result<Self> {
+        rustix::process::fchdir(&self.mount)?;
+        unmount(".", UnmountFlags::DETACH)?;
+        Self::new()
+    }
+
+    fn fill<'s>(
+        &mut self,
+        steps: impl IntoIterator<Item = &'s Step>,
+        layers: Option<&Layers>,
+        as_root: bool,
+    ) -> Result<(), Fault> {
         // The plan was made from the host's project. What a layer lacks of it needs no cover.
         let is_moot = |step: &Step, error: &io::Error| {
             matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP))
-                && sandbox.layers.as_ref().is_some_and(|layers| layers.holds(&step.at))
+                && layers.is_some_and(|layers| layers.holds(&step.at))
                 && is_missing(&step.at)
         };
-        for step in &sandbox.steps {
+        for step in steps {
             let outcome = self.builder.carry_out(step);
             let outcome =
                 outcome.or_else(|error| if is_moot(step, &error) { Ok(()) } else { Err(error) });
@@ -58,10 +97,7 @@ impl Root {
                 self.builder.disarm_proc(&step.at).during(Stage::Proc)?;
             }
         }
-        for mount in self.builder.to_seal.iter().chain([&self.mount]) {
-            mount.restrict(READONLY, Depth::ThisMount).during(Stage::Root)?;
-        }
-        enter(&self.mount).during(Stage::Root)
+        Ok(())
     }
 }
 
