@@ -59,7 +59,11 @@ pub fn quote(word: &OsStr) -> Vec<u8> {
 pub fn is_shim(path: &Path) -> bool {
     let mut start = [0; HEADER.len()];
     dir::open_file(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && start == HEADER.as_bytes()
+        && starts_a_shim(&start)
+}
+
+pub fn starts_a_shim(text: &[u8]) -> bool {
+    text.starts_with(HEADER.as_bytes())
 }
 
 /// The programs called `name` on this process's PATH, in order.

@@ -1,8 +1,10 @@
 //! Looks at the host's files, once each, and remembers the links on the way.
 
 use crate::policy::view::Kind;
+use crate::sys::dir;
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::io::Read;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
@@ -52,6 +54,7 @@ pub struct Host {
     seen: HashMap<OsString, Result<Found, PathBuf>>,
     folders: HashMap<OsString, Resolved>,
     listings: HashMap<PathBuf, Vec<OsString>>,
+    scripts: HashMap<OsString, Vec<u8>>,
 }
 
 impl Host {
@@ -119,6 +122,16 @@ impl Host {
 
     pub fn exists(&mut self, path: &Path) -> bool {
         self.resolve(path).found != Found::Nothing
+    }
+
+    /// As much of a script as the kernel reads for its `#!` line. Empty for any other file.
+    pub fn script_start(&mut self, file: &Path) -> &[u8] {
+        self.scripts.entry(file.into()).or_insert_with(|| {
+            let mut start = [0; 256];
+            let length = dir::open_file(file).and_then(|mut file| file.read(&mut start));
+            let start = &start[..length.unwrap_or(0)];
+            if start.starts_with(b"#!") { start.into() } else { Vec::new() }
+        })
     }
 
     /// The names in a folder, sorted.

@@ -8,15 +8,13 @@ use super::draft::Draft;
 use super::host::{Found, Resolved};
 use super::installs::{self, Installs, Located};
 use crate::config::data::{PROGRAMS, SYSTEM};
-use crate::config::shims::is_shim;
+use crate::config::shims::starts_a_shim;
 use crate::failure::Failure;
 use crate::policy::value::ProgramSpec;
 use crate::policy::view::{Access, Kind, Node, Reason};
-use crate::sys::dir;
 use anyhow::{Result, bail};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -32,7 +30,7 @@ pub struct Allowlist {
     /// Where programs are looked for, in order. No box can write to these folders.
     pub search: Vec<Resolved>,
     /// The allowed files, and the trees that come with them.
-    executable: BTreeSet<PathBuf>,
+    executable: HashSet<PathBuf>,
     installs: Installs,
 }
 
@@ -44,7 +42,7 @@ impl Allowlist {
             all: all.map(|spec| Reason::new("programs.allow *", &spec.source)),
             names: BTreeMap::new(),
             search: search_folders(draft),
-            executable: BTreeSet::new(),
+            executable: HashSet::new(),
             installs: Installs::default(),
         };
         list.show_bin_folders(draft);
@@ -223,9 +221,12 @@ impl Allowlist {
         // Most are missing, and that is much quicker to learn than where the others lead.
         let present =
             candidates.filter(|path| rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok());
-        let programs = present.filter(|path| draft.host.resolve(path).found == Found::Program);
-        // What `boxrun wrap` made would only start boxrun again.
-        programs.filter(|path| !is_shim(path)).collect()
+        let programs = present.filter(|path| {
+            let file = draft.host.resolve(path);
+            // What `boxrun wrap` made would only start boxrun again.
+            file.found == Found::Program && !starts_a_shim(draft.host.script_start(&file.real))
+        });
+        programs.collect()
     }
 
     fn allow_file(&mut self, draft: &mut Draft, path: &Path, reason: &Reason) {
@@ -238,7 +239,7 @@ impl Allowlist {
         for hop in program.links.iter().map(|link| &link.at).chain([&program.real]) {
             let is_system = hop
                 .parent()
-                .is_some_and(|folder| folder == Path::new("/") || is_system_folder(folder));
+                .is_some_and(|folder| is_system_folder(folder) || folder == Path::new("/"));
             if !is_system
                 && draft.view.backing(hop).is_none()
                 && let Some(install) = self.installs.holding(draft, hop)
@@ -252,7 +253,7 @@ impl Allowlist {
         if draft.view.backing(&program.real).is_none() {
             draft.view.grant(&program.real, Kind::File, Access::Readonly, reason.clone());
         }
-        for word in interpreter(&program.real) {
+        for word in interpreter(draft.host.script_start(&program.real)) {
             let path = Path::new(&word);
             if path.is_absolute() && !draft.is_untrusted(&program.real) {
                 self.allow_file(draft, path, reason);
@@ -281,6 +282,7 @@ impl Allowlist {
             );
         }
         let mut paths: Vec<_> = self.executable.iter().cloned().collect();
+        paths.sort();
         paths.extend(LOADERS.iter().flat_map(|pattern| draft.expand(pattern.as_ref())));
         let found = paths.iter().map(|path| draft.host.resolve(path)).collect::<Vec<_>>();
         let shown =
@@ -326,10 +328,8 @@ fn search_folders(draft: &mut Draft) -> Vec<Resolved> {
 }
 
 /// The program on a script's `#!` line and, if that is `env`, the one that it starts.
-fn interpreter(script: &Path) -> Vec<OsString> {
-    let mut start = [0; 256];
-    let length = dir::open_file(script).and_then(|mut file| file.read(&mut start)).unwrap_or(0);
-    let Some(rest) = start[..length].strip_prefix(b"#!") else { return Vec::new() };
+fn interpreter(script: &[u8]) -> Vec<OsString> {
+    let Some(rest) = script.strip_prefix(b"#!") else { return Vec::new() };
     let line = rest.split(|&byte| byte == b'\n').next().unwrap_or_default();
     let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
     let first = words.next();
