@@ -2,9 +2,10 @@
 
 use super::value::{Invalid, TextValue};
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 const MAX_LENGTH: usize = 4096;
 
@@ -20,12 +21,13 @@ pub enum Anchor {
     ProjectAndRoot,
 }
 
+/// Small and quick to copy, since each of some hundred rules holds its whole path.
 #[derive(Debug, Clone, PartialEq, Hash)]
 pub enum Segment {
-    Name(OsString),
+    Name(Arc<OsStr>),
     Prefix(String),
     Suffix(String),
-    Glob(glob::Pattern),
+    Glob(Box<glob::Pattern>),
     /// `**`
     AnyDepth,
     /// `..`, at the start only.
@@ -137,20 +139,22 @@ impl fmt::Display for Pattern {
 impl Segment {
     fn parse(name: &str) -> Self {
         let plain = |text: &str| !text.contains(['*', '?', '[', '\\']);
+        let as_name = || Self::Name(OsStr::new(name).into());
         match (name, name.strip_suffix('*'), name.strip_prefix('*')) {
             ("**", ..) => Self::AnyDepth,
             ("..", ..) => Self::Up,
-            _ if plain(name) => Self::Name(name.into()),
+            _ if plain(name) => as_name(),
             (_, Some(prefix), _) if plain(prefix) => Self::Prefix(prefix.into()),
             (.., Some(suffix)) if plain(suffix) => Self::Suffix(suffix.into()),
             // A `[` that is never closed is an ordinary character.
-            _ => glob::Pattern::new(&glob_syntax(name)).map_or(Self::Name(name.into()), Self::Glob),
+            _ => glob::Pattern::new(&glob_syntax(name))
+                .map_or_else(|_| as_name(), |glob| Self::Glob(glob.into())),
         }
     }
 
     pub fn matches(&self, name: &OsStr) -> bool {
         match self {
-            Self::Name(wanted) => name == wanted,
+            Self::Name(wanted) => name == &**wanted,
             Self::Prefix(prefix) => name.as_encoded_bytes().starts_with(prefix.as_bytes()),
             Self::Suffix(suffix) => name.as_encoded_bytes().ends_with(suffix.as_bytes()),
             Self::Glob(glob) => glob.matches(&name.to_string_lossy()),

@@ -56,7 +56,7 @@ impl Rule {
     pub fn plain_path(&self) -> Option<PathBuf> {
         let names = self.segments.iter().filter(|segment| **segment != Segment::AnyDepth);
         let names = names.map(|segment| match segment {
-            Segment::Name(name) if !self.negated => Some(name.as_os_str()),
+            Segment::Name(name) if !self.negated => Some(&**name),
             _ => None,
         });
         [Some("/".as_ref())].into_iter().chain(names).collect()
@@ -95,11 +95,13 @@ pub struct Restrictions {
     rules: Vec<Rule>,
     /// Folders that only a pattern which names them enters.
     dependencies: Vec<OsString>,
+    /// The folder that the last pattern started at, and its names. The next mostly starts there too.
+    last_base: (OsString, Vec<Segment>),
 }
 
 impl Restrictions {
     pub fn new(dependencies: Vec<OsString>) -> Self {
-        Self { rules: Vec::new(), dependencies }
+        Self { dependencies, ..Self::default() }
     }
 
     pub fn rules(&self) -> &[Rule] {
@@ -131,7 +133,11 @@ impl Restrictions {
             },
         };
         for base in bases {
-            let mut segments = names(base);
+            if self.last_base.0 != base.as_os_str() {
+                self.last_base = (base.into(), names(base));
+            }
+            let mut segments = Vec::with_capacity(self.last_base.1.len() + pattern.segments.len());
+            segments.extend_from_slice(&self.last_base.1);
             for segment in &pattern.segments {
                 match segment {
                     Segment::Up => drop(segments.pop()),
@@ -307,7 +313,7 @@ impl Restrictions {
             };
             match &rule.segments[next] {
                 _ if !matters || rule.negated => {}
-                Segment::Name(name) => names.push(name.as_os_str()),
+                Segment::Name(name) => names.push(&**name),
                 _ => return Interest::All,
             }
         }

@@ -88,6 +88,9 @@ impl Scanner {
     }
 
     fn position(&mut self, path: &Path, is_folder: Option<bool>) -> Position {
+        if let (Some(true), Some(known)) = (is_folder, self.folders.get(path.as_os_str())) {
+            return known.clone();
+        }
         let Some((folder, name)) = path.parent().zip(path.file_name()) else {
             return self.rules.root();
         };
