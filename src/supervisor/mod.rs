@@ -109,14 +109,16 @@ impl Starting {
         }
         let home = home::Prepared::new(&plan.home, say)?;
         let shelf = Shelf::of(&presence.run, places);
-        let mut guard = Guard::new(plan.restricted, plan.isolation.nested, places, shelf, mailbox)?;
+        let guard = Guard::new(plan.restricted, plan.isolation.nested, places, shelf, mailbox)?;
         // This needs answers from init, so it comes after all that can be done while init mounts.
         let network = network::open(plan.network, &running, places, presence, witness.clone())?;
-        guard.attach(running.build(plan.sandbox)?);
+        running.build(plan.sandbox)?;
 
         // The guard and the network have threads of their own, since this one may wait on the terminal.
         let guard = Mutex::new(guard);
         let status = thread::scope(|threads| {
+            // The threads start while init mounts, but the guard waits for its way into the box.
+            let mut waiting = guard::lock(&guard);
             thread::Builder::new().spawn_scoped(threads, || Guard::patrol(&guard, &done))?;
             if let Some(network) = &network {
                 let serve = || {
@@ -134,9 +136,10 @@ impl Starting {
             thread::Builder::new().spawn_scoped(threads, answer).inspect_err(|_| done.ring())?;
             let witness = witness.as_ref();
             let on_resume = &|| guard::lock(&guard).catch_up();
-            let status =
-                Session { running: &running, signals, terminal, mailbox, say, witness, on_resume }
-                    .attend();
+            let session =
+                Session { running: &running, signals, terminal, mailbox, say, witness, on_resume };
+            let built = running.entrance().map(move |entrance| waiting.attach(entrance));
+            let status = built.and_then(|()| session.attend());
             if status.is_err() {
                 running.end();
             }

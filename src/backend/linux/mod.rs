@@ -81,13 +81,18 @@ impl Running {
     }
 
     /// Has the box built and its command started.
-    pub fn build(&self, sandbox: Sandbox) -> Result<Entrance> {
+    pub fn build(&self, sandbox: Sandbox) -> Result<()> {
         let limits = limits::Enforced::new(&self.isolation)?;
         let limits = self.limits.get_or_init(|| limits);
         let order = Order::Build { sandbox: sandbox.into(), process_rlimit: limits.process_rlimit };
         let doors = limits.doors()?;
         // If the box is gone, the next event says so.
         let _ = self.channel.send_with(&order, &Vec::from_iter(doors.iter().map(AsFd::as_fd)));
+        Ok(())
+    }
+
+    /// After `build`: waits until the mounts are in place.
+    pub fn entrance(&self) -> Result<Entrance> {
         let init =
             rustix::process::Pid::from_raw(self.init.as_raw()).context("init has no process id")?;
         let init = rustix::process::pidfd_open(init, rustix::process::PidfdFlags::empty())?;
