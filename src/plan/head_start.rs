@@ -4,23 +4,22 @@
 //! plan has each of them, in an order that gives the same tree. Otherwise the backend starts over.
 
 use super::steps::{self, Op, Step};
-use crate::policy::view::{Access, View};
+use crate::policy::view::{Access, View, upwards};
 use std::collections::HashSet;
-use std::ffi::OsStr;
+use std::ffi::OsString;
 
 /// The steps for `view` that need not wait for the host to be prepared and watched.
 pub(super) fn guess(view: &View) -> Vec<Step> {
     let (mut early, mut put_off) = (Vec::new(), PutOff::default());
-    let steps = steps::from_view(view);
-    for step in &steps {
+    for step in steps::from_view(view) {
         let must_wait = match step.op {
             Op::Make(_) | Op::Link(_) | Op::Tmpfs { .. } | Op::Proc | Op::Terminals => false,
             Op::Bind(_, access) => access == Access::Writable,
             Op::File(_) | Op::Blank { .. } | Op::Rebind(..) => true,
         };
-        match must_wait || put_off.holds_up(step) {
-            true => put_off.add(step),
-            false => early.push(step.clone()),
+        match must_wait || put_off.holds_up(&step) {
+            true => put_off.add(&step),
+            false => early.push(step),
         }
     }
     early
@@ -43,16 +42,16 @@ pub fn remaining<'a>(steps: &'a [Step], done: &[Step]) -> Option<Vec<&'a Step>> 
 
 /// The places of the steps that have been passed over.
 #[derive(Default)]
-struct PutOff<'a>(HashSet<&'a OsStr>);
+struct PutOff(HashSet<OsString>);
 
-impl<'a> PutOff<'a> {
-    fn add(&mut self, step: &'a Step) {
-        self.0.insert(step.at.as_os_str());
+impl PutOff {
+    fn add(&mut self, step: &Step) {
+        self.0.insert(step.at.as_os_str().into());
     }
 
     /// A step depends only on those at its own place, and at the folders above it.
     fn holds_up(&self, step: &Step) -> bool {
-        step.at.ancestors().any(|place| self.0.contains(place.as_os_str()))
+        upwards(&step.at).any(|place| self.0.contains(place))
     }
 }
 

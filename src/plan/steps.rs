@@ -1,9 +1,10 @@
 //! The view as a list of operations on a fresh root.
 
-use crate::policy::view::{Access, Kind, Node, View, rebase};
+use crate::policy::view::{Access, Kind, Node, View, rebase, upwards};
 use crate::sys::channel::raw_path;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 /// Where the files that cover others are kept. It is on the root, so it ends up read-only.
@@ -46,11 +47,15 @@ pub fn from_view(view: &View) -> Vec<Step> {
     list.make_between(Path::new("/"), EMPTY_FILE.as_ref());
     list.steps.push(Step { at: EMPTY_FILE.into(), op: Op::Make(Kind::File) });
     let mut entries: Vec<_> = view.iter().collect();
-    entries.sort_by_key(|(at, _)| *at);
+    // The order of paths, without parsing them: `/` comes before any other byte.
+    let key = |at| Path::as_os_str(at).as_encoded_bytes().iter().map(|&byte| (byte != b'/', byte));
+    entries.sort_by(|(one, _), (other, _)| key(one).cmp(key(other)));
     // The entries above the current one. In this order, what is in a folder follows it directly.
     let mut above: Vec<(&Path, &Node)> = vec![(Path::new("/"), &Node::Empty)];
     for (at, entry) in entries {
-        while above.last().is_some_and(|(top, _)| !at.starts_with(top)) {
+        while let [_, .., (top, _)] = above[..]
+            && !upwards(at).any(|folder| folder == top.as_os_str())
+        {
             above.pop();
         }
         if let Some(&(top, under)) = above.last()
@@ -66,7 +71,7 @@ pub fn from_view(view: &View) -> Vec<Step> {
 struct List {
     steps: Vec<Step>,
     /// The folders that have been made or pinned.
-    ready: HashSet<PathBuf>,
+    ready: HashSet<OsString>,
 }
 
 impl List {
@@ -144,10 +149,10 @@ impl List {
     }
 
     fn new_folders_between(&mut self, top: &Path, at: &Path) -> Vec<PathBuf> {
-        let between = at.ancestors().skip(1).take_while(|folder| *folder != top);
+        let between = upwards(at).skip(1).take_while(|folder| *folder != top.as_os_str());
         let mut new: Vec<_> =
             between.take_while(|folder| !self.ready.contains(*folder)).map(PathBuf::from).collect();
-        self.ready.extend(new.iter().cloned());
+        self.ready.extend(new.iter().map(OsString::from));
         new.reverse();
         new
     }

@@ -91,6 +91,7 @@ impl View {
     /// Puts `node` at `at`, in place of whatever was there.
     pub fn set(&mut self, at: impl Into<PathBuf>, node: Node, reason: Reason) {
         let at = at.into();
+        debug_assert_eq!(at.as_os_str(), PathBuf::from_iter(at.components()).as_os_str());
         if let Node::Host { source, .. } = &node
             && source.as_os_str() != at.as_os_str()
         {
@@ -117,14 +118,8 @@ impl View {
 
     /// The entry that decides about `path`, and where it stands.
     pub fn governing(&self, path: &Path) -> Option<(&Path, &Entry)> {
-        // This is the hottest loop of a start, and `Path::ancestors` parses as it goes.
-        let mut bytes = path.as_os_str().as_bytes();
-        loop {
-            if let Some((at, entry)) = self.entries.get_key_value(OsStr::from_bytes(bytes)) {
-                return Some((at.as_ref(), entry));
-            }
-            bytes = &bytes[..bytes.iter().rposition(|&byte| byte == b'/')?];
-        }
+        let (at, entry) = upwards(path).find_map(|at| self.entries.get_key_value(at))?;
+        Some((at.as_ref(), entry))
     }
 
     /// The host's path that the box finds at `path`, and how the box may use it.
@@ -187,6 +182,17 @@ impl View {
     pub fn iter(&self) -> impl Iterator<Item = (&Path, &Entry)> {
         self.entries.iter().map(|(at, entry)| (at.as_ref(), entry))
     }
+}
+
+/// A plainly spelt `path`, then each folder above it but the root.
+///
+/// This is the hottest loop of a start, and `Path::ancestors` parses as it goes.
+pub fn upwards(path: &Path) -> impl Iterator<Item = &OsStr> {
+    std::iter::successors(Some(path.as_os_str()), |path| {
+        let bytes = path.as_bytes();
+        let end = bytes.iter().rposition(|&byte| byte == b'/').filter(|&end| end > 0)?;
+        Some(OsStr::from_bytes(&bytes[..end]))
+    })
 }
 
 /// `path`, with its leading `from` replaced by `to`. All three are spelt plainly, with no `//`.

@@ -35,9 +35,9 @@ pub fn find(repositories: &Repositories, found: &Findings) -> io::Result<Vec<Ent
         let plain = entries.filter(|entry| {
             entry.path.components().all(|part| matches!(part, std::path::Component::Normal(_)))
         });
-        tracked.extend(
-            plain.map(|entry| Entry { path: repository.work_tree.join(&entry.path), ..entry }),
-        );
+        // A box may have written `a//b` into the index, and the view's paths are spelt plainly.
+        let absolute = |path| repository.work_tree.join(path).components().collect();
+        tracked.extend(plain.map(|entry| Entry { path: absolute(entry.path), ..entry }));
     }
     Ok(tracked)
 }
