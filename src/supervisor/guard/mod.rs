@@ -162,6 +162,8 @@ impl<'a> Guard<'a> {
         let mut slow_to_close = vec![self.watcher.into()];
         slow_to_close.extend(self.placeholders.release());
         channel::close_later(slow_to_close);
+        // Thousands of small allocations, and boxrun is about to exit.
+        std::mem::forget(self.plan.scanner);
         self.stopped.map_or(Ok(()), Err)
     }
 
