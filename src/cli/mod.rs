@@ -86,9 +86,26 @@ enum Command {
     Allow(allow::Args),
 }
 
-pub fn main() -> ExitCode {
+/// A line that names no command. Parsing it so spares a box's start the other commands' options.
+#[derive(Parser)]
+struct PlainRun {
+    #[command(flatten)]
+    run: run::Args,
+}
+
+fn parse() -> Command {
+    let starts_with_flag =
+        std::env::args_os().nth(1).is_some_and(|word| word.as_encoded_bytes().starts_with(b"-"));
+    if starts_with_flag && let Ok(PlainRun { run }) = PlainRun::try_parse() {
+        return Command::Run(run);
+    }
+    // Help and errors always come from here.
     let cli = Cli::parse();
-    let outcome = match cli.command.unwrap_or(Command::Run(cli.run)) {
+    cli.command.unwrap_or(Command::Run(cli.run))
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match parse() {
         Command::Run(args) => run::main(args),
         Command::Explain(args) => explain::main(args),
         Command::Learn(args) => learn::main(args),
