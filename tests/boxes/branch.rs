@@ -27,6 +27,22 @@ fn work_comes_back_as_a_branch_and_nothing_else_changes() {
 }
 
 #[test]
+fn the_users_filters_are_not_run() {
+    for key in ["filter.mine.clean", "--global filter.mine.process", "filter.a=b.clean"] {
+        let world = World::with_repository();
+        let name = key.split('.').nth(1).unwrap();
+        let script = format!(
+            "git config {key} 'touch /tmp/ran'; echo 'file filter={name}' >.gitattributes
+             echo two >file; touch -d tomorrow file"
+        );
+        world.host(&script).succeeds();
+        world.boxed(BRANCH, "true").succeeds();
+        assert!(!world.exists("/tmp/ran"), "{key}");
+        world.host("git status || true; test -e /tmp/ran").succeeds();
+    }
+}
+
+#[test]
 fn no_change_means_no_branch() {
     let world = World::with_repository();
     world.boxed(BRANCH, "cat file").prints("one").never_shows("boxrun");

@@ -3,8 +3,10 @@
 use crate::config::Places;
 use crate::failure::Failure;
 use crate::sys::process;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use std::env;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -52,7 +54,7 @@ impl HostGit {
     }
 
     /// With the user's own settings. `work_tree` is never a clone that a box has had.
-    pub fn as_user(&self, work_tree: &Path) -> Command {
+    fn as_user(&self, work_tree: &Path) -> Command {
         let mut command = Command::new(&self.program);
         command.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", &self.home);
         command.envs(env::var_os("XDG_CONFIG_HOME").map(|path| ("XDG_CONFIG_HOME", path)));
@@ -62,6 +64,18 @@ impl HostGit {
         command.current_dir(work_tree).stdin(Stdio::null());
         process::detach(&mut command);
         command
+    }
+
+    /// With the user's own settings, less every filter. A box can write `.gitattributes`, which
+    /// picks them, and perhaps the scripts that they name.
+    pub fn without_filters(&self, work_tree: &Path) -> Result<Command> {
+        let keys = output(self.as_user(work_tree).args(["config", "-z", "--list", "--name-only"]))?;
+        let mut command = self.as_user(work_tree);
+        for key in keys.split(|&byte| byte == 0).filter(|key| key.starts_with(b"filter.")) {
+            ensure!(!key.contains(&b'='), "a filter has a name that `git -c` cannot take");
+            command.arg("-c").arg(OsStr::from_bytes(&[key, b"="].concat()));
+        }
+        Ok(command)
     }
 
     /// With the repository's settings alone.

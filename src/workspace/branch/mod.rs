@@ -80,7 +80,9 @@ impl Origin {
     }
 
     pub fn has_uncommitted_changes(&self) -> bool {
-        let mut status = self.git.as_user(&self.repository.work_tree);
+        let Ok(mut status) = self.git.without_filters(&self.repository.work_tree) else {
+            return false;
+        };
         status.args(["status", "--porcelain", "-unormal", "--ignore-submodules=all"]);
         git::output(&mut status).is_ok_and(|changes| !changes.is_empty())
     }
