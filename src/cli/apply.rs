@@ -8,6 +8,7 @@ use crate::failure::{Failure, Message};
 use crate::plan;
 use crate::policy::value::WorkspaceMode;
 use crate::workspace::layer::apply::{self, Apply};
+use crate::workspace::layer::gitlinks::Danger;
 use crate::workspace::layer::{Layer, Pending};
 use crate::workspace::store::Store;
 use anyhow::{Context, Result, bail};
@@ -57,6 +58,9 @@ pub fn main(Args { yes, selection }: Args) -> Result<u8> {
         output::say(&message.hint("name the other paths to apply those, or run `boxrun discard`"));
         return Ok(CONFLICTS);
     }
+    if let Some(danger) = &apply.danger {
+        bail!(refusal(&places, danger));
+    }
     name_omissions(&places, &apply);
 
     layer.unsettle().context("cannot write to the review layer")?;
@@ -70,6 +74,23 @@ pub fn main(Args { yes, selection }: Args) -> Result<u8> {
 fn settle(layer: &Layer, store: &Store) -> Result<Pending> {
     let progress = Progress::new("comparing");
     Ok(layer.settle(store, &|count| progress.show(count)).map_err(review::unreadable)?)
+}
+
+fn refusal(places: &Places, danger: &Danger) -> Failure {
+    let failure = match danger {
+        Danger::Armed(path) => Failure::new(format!(
+            "nothing was applied: the box added the repository {} to git's index",
+            places.show_in_project(path)
+        ))
+        .hint("`git status` would then run what its hooks and settings name")
+        .hint("remove those, or take it out with `git rm --cached` in another run in review"),
+        Danger::Unreadable(path) => Failure::new(format!(
+            "nothing was applied: the box left {} unreadable",
+            places.show_in_project(path)
+        ))
+        .hint("remove it and run `git reset`, in another run in review"),
+    };
+    failure.hint("or name the other paths to apply those")
 }
 
 fn name_omissions(places: &Places, Apply { disarmed, left_out, .. }: &Apply) {

@@ -1,6 +1,6 @@
 //! The entries of a repository's index, versions 2 to 4.
 
-use crate::sys::dir;
+use super::config::Variable;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
@@ -32,7 +32,7 @@ pub type Filter<'a> = &'a dyn Fn(&[u8], u32) -> bool;
 /// Of a split index this gives both parts, and so perhaps an entry that has since been removed.
 pub fn select(
     mut file: &File,
-    git_dir: &Path,
+    open_in_git_dir: &dyn Fn(&str) -> io::Result<File>,
     hash_length: usize,
     wanted: Filter,
 ) -> io::Result<Vec<Entry>> {
@@ -49,12 +49,23 @@ pub fn select(
     modes.sort_unstable();
     modes.dedup();
     if let Some(shared) = shared_part(&mut reader, hash_length) {
-        let file = dir::open_file(&git_dir.join(format!("sharedindex.{shared}")))?;
+        let file = open_in_git_dir(&format!("sharedindex.{shared}"))
+            .map_err(|error| io::Error::other(format!("its shared part: {error}")))?;
         let wanted =
             |name: &[u8], mode| wanted(name, mode) || modes.iter().any(|&mode| wanted(name, mode));
         entries.extend(read_entries(&mut BufReader::new(&file), hash_length, &wanted)?);
     }
     Ok(entries)
+}
+
+/// Of an object's name, in a repository with these settings.
+pub fn hash_length(config: &[Variable]) -> usize {
+    let format = config.iter().rfind(|variable| variable.is("extensions.objectformat"));
+    if format.is_some_and(|variable| variable.value.as_deref() == Some(b"sha256")) {
+        32
+    } else {
+        20
+    }
 }
 
 fn malformed() -> io::Error {
@@ -174,7 +185,10 @@ mod tests {
             let file = File::open(git_dir.join("index")).unwrap();
             let length = if format == "sha1" { 20 } else { 32 };
             let found =
-                select(&file, &git_dir, length, &|name, _| name.starts_with(b"dir/")).unwrap();
+                select(&file, &|name| File::open(git_dir.join(name)), length, &|name, _| {
+                    name.starts_with(b"dir/")
+                })
+                .unwrap();
             let found: Vec<_> =
                 found.iter().map(|entry| (entry.path.to_str().unwrap(), entry.size)).collect();
             assert_eq!(found, [("dir/one", 2), ("dir/other", 3)], "{format}, {change}");

@@ -8,7 +8,7 @@ mod keys;
 mod repository;
 pub mod settings;
 
-pub use repository::Repository;
+pub use repository::{Repository, pointer};
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

@@ -87,10 +87,8 @@ impl Repository {
     }
 
     pub fn tracked_in(&self, index: &File, wanted: Filter) -> io::Result<Vec<Entry>> {
-        let config = self.config();
-        let format = config.iter().rfind(|variable| variable.is("extensions.objectformat"));
-        let is_sha256 = format.is_some_and(|variable| variable.value.as_deref() == Some(b"sha256"));
-        index::select(index, &self.git_dir, if is_sha256 { 32 } else { 20 }, wanted)
+        let open = |name: &str| dir::open_file(&self.git_dir.join(name));
+        index::select(index, &open, index::hash_length(&self.config()), wanted)
     }
 
     /// The folders in which the host's `git status` looks for another repository.

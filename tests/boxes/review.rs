@@ -207,6 +207,36 @@ fn a_new_repository_comes_over_with_nothing_that_runs() {
 }
 
 #[test]
+fn a_repository_that_runs_programs_is_not_applied_into_an_index() {
+    const ARM: &str = "git -C inner config core.fsmonitor 'touch /tmp/ran; false'";
+    for add in [
+        "git add inner",
+        "git add inner; git update-index --split-index",
+        "rm .git/index; git add inner; git commit -qm Inner",
+    ] {
+        let world = World::with_repository();
+        world.host("git init -q inner; git -C inner commit -q --allow-empty -m Start").succeeds();
+        world.host(ARM).succeeds();
+        world.boxed(REVIEW, add).succeeds();
+        world.host(APPLY).exits(125).explains("repository inner");
+        world.host("git status").succeeds();
+        assert!(!world.exists("/tmp/ran"));
+
+        world.host("git -C inner config --unset core.fsmonitor").succeeds();
+        world.host(APPLY).succeeds();
+        world.host(&format!("{ARM}; git status; test -e /tmp/ran")).succeeds();
+    }
+}
+
+#[test]
+fn an_index_that_cannot_be_checked_is_not_applied() {
+    let world = World::with_repository();
+    world.boxed(REVIEW, "printf DIRC >.git/index; echo two >file").succeeds();
+    world.host(APPLY).exits(125).explains(".git/index");
+    world.host("boxrun apply --yes file >/dev/null; git status --short").prints(" M file");
+}
+
+#[test]
 fn a_linked_worktrees_commits_wait_too() {
     for needs_copy in [false, true] {
         let world = World::with_repository();

@@ -37,6 +37,32 @@ fn undo_that_is_killed_at_any_step_is_finished_by_the_next() {
 }
 
 #[test]
+fn apply_that_is_killed_at_any_step_is_finished_by_the_next() {
+    let prepare = format!(
+        "(mkdir $PWD.live; cd $PWD.live; {FILES}; {EDITS}; {SHOW} >../wanted)
+         boxrun --net none --workspace review -- sh -ec '{EDITS}'"
+    );
+    survives_every_kill(&prepare, "boxrun apply --yes");
+}
+
+#[test]
+fn apply_on_a_full_disk_loses_nothing_and_goes_on_once_there_is_room() {
+    let world = World::new();
+    world.admin("mount -t tmpfs -o size=1m,mode=777 small /home/user/project");
+    world.host("echo old | tee a big z").succeeds();
+    let script = "echo run | tee a z; head -c 600k /dev/zero >big";
+    world.boxed("--workspace review", script).succeeds();
+    world.host("head -c 600k /dev/zero >filler").succeeds();
+
+    world.host("boxrun apply --yes").exits(125).says("No space").says("nothing is lost");
+    world.host("cat big; rm filler").prints("old");
+    world
+        .host("boxrun apply --yes; cat a z; wc -c <big; ls -A")
+        .prints("run\nrun\n614400\na\nbig\nz");
+    world.host("boxrun undo --yes >/dev/null; cat a big z").prints("old\nold\nold");
+}
+
+#[test]
 fn undo_on_a_full_disk_loses_nothing_and_goes_on_once_there_is_room() {
     let world = World::new();
     world.admin("mount -t tmpfs -o size=1m,mode=777 small /home/user/project");

@@ -1,6 +1,7 @@
 //! Works out which of a layer's changes the project takes.
 
 use super::disarm::{Disarmer, Verdict};
+use super::gitlinks::{self, Danger};
 use super::{Pending, is_left_out, listing};
 use crate::config::Places;
 use crate::workspace::item::Change;
@@ -18,6 +19,8 @@ pub struct Apply {
     pub disarmed: Vec<Change>,
     /// Too large or unreadable. These stay in the layer.
     pub left_out: Vec<PathBuf>,
+    /// Why nothing may be written, if an index is the reason.
+    pub danger: Option<Danger>,
 }
 
 pub fn prepare(
@@ -45,6 +48,7 @@ pub fn prepare(
         }
     }
     let mut vetted = vetting::vet(&tree, store, wanted, is_protected)?;
+    apply.danger = gitlinks::find(&tree, store, &places.home, &mut disarmer, &vetted.ready);
 
     // A change also needs the way to it, which the host may have replaced with a file or a link.
     let changed: BTreeSet<_> = vetted.ready.iter().map(|change| &*change.path).collect();

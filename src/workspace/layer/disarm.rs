@@ -3,7 +3,7 @@
 use crate::git::config::{self, Variable};
 use crate::git::settings::Settings;
 use crate::git::{self, Repository};
-use crate::sys::dir;
+use crate::sys::dir::{self, if_present};
 use crate::workspace::item::{Change, Item};
 use crate::workspace::store::Store;
 use crate::workspace::tree::Tree;
@@ -82,7 +82,7 @@ impl<'a> Disarmer<'a> {
     }
 
     /// Git takes a folder of any name for a bare repository, if it has the parts.
-    fn is_git_dir(&mut self, folder: &Path) -> bool {
+    pub fn is_git_dir(&mut self, folder: &Path) -> bool {
         if let Some(&known) = self.git_dirs.get(folder) {
             return known;
         }
@@ -105,15 +105,7 @@ impl<'a> Disarmer<'a> {
             let common = Repository::with(&at, at.clone()).common_dir;
             common.join("objects").exists() && common.join("refs").exists()
         };
-        let is_risky = |name: &&str| {
-            let text = dir::read_file(&at.join(name), git::MAX_FILE).ok();
-            text.is_some_and(|text| risky(&text).is_none_or(|risky| !risky.is_empty()))
-        };
-        let mut hooks = at.join("hooks").read_dir().into_iter().flatten().flatten();
-        !is_whole
-            && (has("commondir")
-                || CONFIGS.iter().any(is_risky)
-                || hooks.any(|hook| hook.path().extension() != Some(OsStr::new("sample"))))
+        !is_whole && could_run_programs(&at)
     }
 
     fn judge_config(&self, old: Option<&Item>, new: &Item) -> io::Result<Verdict> {
@@ -143,6 +135,23 @@ impl<'a> Disarmer<'a> {
         let Item::File { digest, .. } = item else { return None };
         dir::read_all(&self.store.open(digest).ok()?, git::MAX_FILE).ok()
     }
+}
+
+/// Whether a git folder on the host has hooks, or more than harmless settings. What cannot be read
+/// counts as such.
+pub fn could_run_programs(git_dir: &Path) -> bool {
+    let is_risky = |name: &&str| {
+        let text = if_present(dir::read_file(&git_dir.join(name), git::MAX_FILE));
+        let risky = text.ok().and_then(|text| risky(&text.unwrap_or_default()));
+        risky.is_none_or(|risky| !risky.is_empty())
+    };
+    let has_hooks = if_present(git_dir.join("hooks").read_dir()).map_or(true, |hooks| {
+        let mut hooks = hooks.into_iter().flatten().flatten();
+        hooks.any(|hook| hook.path().extension() != Some(OsStr::new("sample")))
+    });
+    has_hooks
+        || git_dir.join("commondir").symlink_metadata().is_ok()
+        || CONFIGS.iter().any(is_risky)
 }
 
 /// `None` if it cannot be parsed.

@@ -6,6 +6,7 @@ pub mod apply;
 mod compare;
 mod copy;
 mod disarm;
+pub mod gitlinks;
 mod ledger;
 mod listing;
 mod prune;

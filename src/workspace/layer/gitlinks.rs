@@ -1,0 +1,128 @@
+//! Finds the project's repositories that a batch would put in an index, where `git status` enters
+//! them. An earlier box may have made one, and nothing has checked it while it was in no index.
+
+use super::disarm::{self, Disarmer};
+use crate::git::settings::Settings;
+use crate::git::{self, Repository, config, index};
+use crate::sys::dir::{self, if_present};
+use crate::workspace::item::{Change, Item};
+use crate::workspace::store::Store;
+use crate::workspace::tree::Tree;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// The most repositories that are looked at below one entry.
+const MAX_VISITS: usize = 1000;
+
+pub enum Danger {
+    /// A work tree whose repository has hooks, or settings that could run a program.
+    Armed(PathBuf),
+    /// An index in which git may find what boxrun cannot.
+    Unreadable(PathBuf),
+}
+
+/// The project as it would be with a batch written.
+struct Outcome<'a> {
+    tree: &'a Tree,
+    store: &'a Store,
+    /// By absolute path.
+    written: BTreeMap<PathBuf, Option<&'a Item>>,
+}
+
+pub fn find(
+    tree: &Tree,
+    store: &Store,
+    home: &Path,
+    disarmer: &mut Disarmer,
+    batch: &[Change],
+) -> Option<Danger> {
+    let mut git_dirs = BTreeSet::new();
+    let mut written = BTreeMap::new();
+    for Change { path, new, .. } in batch {
+        let Some((folder, name)) = path.parent().zip(path.file_name()) else { continue };
+        let name = name.to_string_lossy().to_ascii_lowercase();
+        let is_index = name == "index" || name.starts_with("sharedindex.");
+        if (is_index || name == "config") && disarmer.is_git_dir(folder) {
+            git_dirs.extend(is_index.then(|| tree.absolute(folder)));
+            // Some file systems ignore case.
+            if written.insert(tree.absolute(folder).join(name), new.as_ref()).is_some() {
+                return Some(Danger::Unreadable(tree.absolute(path)));
+            }
+        }
+    }
+    let outcome = Outcome { tree, store, written };
+    git_dirs.into_iter().find_map(|git_dir| outcome.check(&git_dir, home))
+}
+
+impl Outcome<'_> {
+    fn check(&self, git_dir: &Path, home: &Path) -> Option<Danger> {
+        let outer = Repository::with(&self.tree.root, git_dir.into());
+        let Ok(mut added) = self.gitlinks(&outer) else {
+            return Some(Danger::Unreadable(git_dir.join("index")));
+        };
+        for entry in outer.tracked(&|_, mode| mode == index::SUBMODULE).unwrap_or_default() {
+            added.remove(&entry.path);
+        }
+        let tops = self.work_trees(&outer);
+        let mut inner = tops.iter().flat_map(|top| added.iter().map(|path| top.join(path)));
+        inner.find(|inner| is_armed(inner, &outer, home)).map(Danger::Armed)
+    }
+
+    fn open(&self, path: &Path) -> io::Result<File> {
+        match self.written.get(path) {
+            Some(Some(Item::File { digest, .. })) => self.store.open(digest),
+            Some(_) => Err(io::ErrorKind::NotFound.into()),
+            None => dir::open_file(path),
+        }
+    }
+
+    fn gitlinks(&self, outer: &Repository) -> io::Result<BTreeSet<PathBuf>> {
+        let open = |name: &str| self.open(&outer.git_dir.join(name));
+        let Some(file) = if_present(open("index"))? else { return Ok(BTreeSet::new()) };
+        let text = self.open(&outer.common_dir.join("config"));
+        let text = text.and_then(|file| dir::read_all(&file, git::MAX_FILE)).unwrap_or_default();
+        let length = index::hash_length(&config::parse(&text).unwrap_or_default());
+        let entries = index::select(&file, &open, length, &|_, mode| mode == index::SUBMODULE)?;
+        Ok(entries.into_iter().map(|entry| entry.path).collect())
+    }
+
+    /// Each folder that may have `outer`'s index as its own.
+    fn work_trees(&self, outer: &Repository) -> BTreeSet<PathBuf> {
+        let git_dir = &outer.git_dir;
+        let is_dot_git = git_dir.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"));
+        let linked = git::pointer(&git_dir.join("gitdir"), b"");
+        let dot_gits = linked.into_iter().chain(is_dot_git.then(|| git_dir.clone()));
+        let named = outer.config().into_iter().filter(|variable| variable.is("core.worktree"));
+        let named = named.filter_map(|it| Some(git_dir.join(git::as_path(&it.value?))));
+        let project = Repository::at(&self.tree.root).filter(|it| it.git_dir == *git_dir);
+        let tops = dot_gits.filter_map(|path| path.parent().map(PathBuf::from));
+        tops.chain(named).chain(project.map(|it| it.work_tree)).collect()
+    }
+}
+
+/// Whether git could run a program in the host's `top`, or in a submodule of it. If in doubt, yes.
+fn is_armed(top: &Path, outer: &Repository, home: &Path) -> bool {
+    let mut pending = vec![top.to_owned()];
+    for _ in 0..MAX_VISITS {
+        let Some(work_tree) = pending.pop() else { return false };
+        let dot_git = match if_present(work_tree.join(".git").symlink_metadata()) {
+            Ok(None) => continue,
+            Ok(Some(dot_git)) => dot_git,
+            Err(_) => return true,
+        };
+        let Some(inner) = Repository::at(&work_tree) else { return true };
+        // A linked worktree shares its hooks and settings with a repository that is in use already.
+        let is_linked = inner.common_dir == outer.common_dir && inner.points_back();
+        // The batch could change where any other pointer leads.
+        let is_plain = dot_git.is_dir() && !disarm::could_run_programs(&inner.git_dir);
+        let hooks = Settings::read(home, Some(&inner)).hooks_paths(&work_tree);
+        let has_hooks = hooks.iter().any(|hooks| hooks.starts_with(&work_tree));
+        match inner.submodules() {
+            Ok(more) if (is_linked || is_plain) && !has_hooks => pending.extend(more),
+            _ => return true,
+        }
+    }
+    true
+}
