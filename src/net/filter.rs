@@ -198,8 +198,23 @@ fn own_address(address: IpAddr) -> io::Result<Option<IpAddr>> {
         Err(error) if error.raw_os_error() == Some(libc::EAFNOSUPPORT) => return Ok(None),
         socket => socket?,
     };
-    let is_routed = socket.connect((address, 9)).is_ok();
-    Ok((is_routed && socket.local_addr()?.ip() == address).then_some(address))
+    if socket.connect((address, 9)).is_err() {
+        return Ok(None);
+    }
+    // To a secondary IPv4 address, it sends from the primary one. Binding alone proves nothing
+    // under ip_nonlocal_bind, but only a source of its own has a route.
+    let can_send_from = || UdpSocket::bind((address, 0)).and_then(|own| own.connect((address, 9)));
+    let is_own =
+        socket.local_addr()?.ip() == address || (address.is_ipv4() && is_source(can_send_from())?);
+    Ok(is_own.then_some(address))
+}
+
+/// A lack of ports or descriptors is no answer.
+fn is_source(attempt: io::Result<()>) -> io::Result<bool> {
+    match attempt.as_ref().err().and_then(io::Error::raw_os_error) {
+        Some(libc::EADDRNOTAVAIL | libc::ENETUNREACH | libc::EINVAL) => Ok(false),
+        _ => attempt.map(|()| true),
+    }
 }
 
 /// The first of `addresses` to answer. One that is silent does not hold up the others.

@@ -12,8 +12,9 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 const TIME_TO_ASK: Duration = Duration::from_secs(30);
+/// With Max-Forwards, a company's proxy would answer TRACE itself, and echo its password.
 const NOT_PASSED_ON: &[&str] =
-    &["proxy-connection", "proxy-authorization", "connection", "keep-alive"];
+    &["proxy-connection", "proxy-authorization", "connection", "keep-alive", "max-forwards"];
 
 #[derive(Debug, PartialEq)]
 struct Request {
@@ -170,7 +171,7 @@ mod tests {
     use proptest::prelude::*;
 
     const SAMPLE: &[u8] =
-        b"GET http://me@A.test:81?q HTTP/1.1\r\nProxy-Authorization: x\r\nAccept: */*\r\n\r\n";
+        b"GET http://me@A.test:81?q HTTP/1.1\r\nProxy-Authorization: x\r\nMax-Forwards: 0\r\nAccept: */*\r\n\r\n";
 
     #[test]
     fn a_plain_request_is_passed_on_without_what_was_meant_for_the_proxy() {

@@ -110,6 +110,17 @@ fn the_hosts_loopback_is_refused_however_it_is_spelled() {
 }
 
 #[test]
+fn the_hosts_secondary_addresses_are_its_own_too() {
+    let network = Network::new();
+    network.admin("ip address add 192.0.2.2/24 dev near; ip address add 203.0.113.1/24 dev lo");
+    let _server = network.serve("0.0.0.0", 8080);
+    for is_on in [0, 1] {
+        network.admin(&format!("echo {is_on} >/proc/sys/net/ipv4/ip_nonlocal_bind"));
+        network.assert_reach("--net public", "192.0.2.10:8080", "192.0.2.2:8080 203.0.113.9:8080");
+    }
+}
+
+#[test]
 fn a_name_with_a_private_address_needs_allow_private() {
     let network = Network::new();
     let _server = network.serve("0.0.0.0", 8080);
