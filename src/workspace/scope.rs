@@ -11,8 +11,10 @@ use std::path::{Path, PathBuf};
 
 /// Files that git ignores are recorded up to this size.
 pub const MAX_IGNORED: u64 = 1 << 20;
-/// Others up to this one, but for git's own, since a pack may hold the only copy of a commit.
+/// Others up to this one.
 pub const MAX_FILE: u64 = 100 << 20;
+/// Git's own up to this one, since a pack may hold the only copy of a commit.
+const MAX_GIT_FILE: u64 = 8 << 30;
 
 /// Git's rules are asked only about large files and build folders, and read only then.
 pub struct Scope<'a> {
@@ -27,17 +29,13 @@ impl<'a> Scope<'a> {
     }
 
     pub fn skips_file(&mut self, path: &Path, size: u64) -> Option<Why> {
-        if size <= MAX_IGNORED || is_gits(path) {
+        if size <= MAX_IGNORED {
             None
-        } else if self.is_ignored(path, false) && !self.has_tracked(path) {
+        } else if !is_gits(path) && self.is_ignored(path, false) && !self.has_tracked(path) {
             Some(Why::Rebuildable)
         } else {
-            self.is_too_large(path, size).then_some(Why::TooLarge)
+            is_too_large(path, size).then_some(Why::TooLarge)
         }
-    }
-
-    pub fn is_too_large(&self, path: &Path, size: u64) -> bool {
-        size > MAX_FILE && !is_gits(path)
     }
 
     pub fn skips_folder(&mut self, path: &Path) -> bool {
@@ -101,6 +99,11 @@ impl<'a> Scope<'a> {
     }
 }
 
-fn is_gits(path: &Path) -> bool {
+/// Such a file is never read: a sparse one of any size costs a box nothing.
+pub fn is_too_large(path: &Path, size: u64) -> bool {
+    size > MAX_FILE && (size > MAX_GIT_FILE || !is_gits(path))
+}
+
+pub fn is_gits(path: &Path) -> bool {
     path.iter().any(|name| name == ".git")
 }

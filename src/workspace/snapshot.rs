@@ -2,12 +2,13 @@
 //! branch, stash and unpushed commit without running git or touching the user's index.
 
 use super::item::{Change, Item, Why};
-use super::scope::Scope;
+use super::scope::{self, Scope};
 use super::store::{self, Store};
 use super::tree::{self, Tree};
 use crate::sys::dir::{Dir, if_present};
 use rustix::fs::{FileType, Stat};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -81,10 +82,8 @@ impl Walk<'_> {
 
 impl Walker<'_> {
     fn folder(&mut self, above: &Dir, name: &OsStr, earlier: &Snapshot) -> io::Result<Snapshot> {
-        if self.seen > MAX_ENTRIES || self.path.iter().count() > MAX_DEPTH {
-            return Err(io::Error::other(format!(
-                "there are more than {MAX_ENTRIES} files or {MAX_DEPTH} levels"
-            )));
+        if self.seen > MAX_ENTRIES {
+            return Err(io::Error::other(format!("there are more than {MAX_ENTRIES} files")));
         }
         above.visit_despite_mode(name, |folder| {
             let mut names = folder.entries()?;
@@ -101,7 +100,9 @@ impl Walker<'_> {
                     None => self.entry(folder, &name, earlier),
                 };
                 // It may have gone since the folder was listed.
-                if let Some(entry) = if_present(entry)?.filter(|entry| !entry.is_placeholder()) {
+                if let Some(entry) =
+                    if_present(entry)?.filter(|entry| !entry.is_placeholder(&self.path))
+                {
                     entries.push(Entry { name: name.into_encoded_bytes(), ..entry });
                 }
                 self.path.pop();
@@ -123,6 +124,10 @@ impl Walker<'_> {
             let (nothing, item) =
                 (Snapshot::default(), Item::Folder { mode: stat.st_mode & 0o7777 });
             let depth = self.path.iter().count();
+            // An error here would let a box make its run impossible to undo.
+            if depth > MAX_DEPTH {
+                return leaf(Item::Skipped(Why::Unreadable), None);
+            }
             return match self.folder(
                 folder,
                 name,
@@ -154,7 +159,7 @@ impl Walker<'_> {
         let (kind, size) = (FileType::from_raw_mode(stat.st_mode), stat.st_size as u64);
         match earlier.filter(|_| self.how.same_scope).map(|earlier| &earlier.item) {
             Some(Item::Skipped(why)) => Some(*why),
-            Some(_) => self.scope.is_too_large(&self.path, size).then_some(Why::TooLarge),
+            Some(_) => scope::is_too_large(&self.path, size).then_some(Why::TooLarge),
             None if kind.is_dir() => {
                 self.scope.skips_folder(&self.path).then_some(Why::Rebuildable)
             }
@@ -165,11 +170,15 @@ impl Walker<'_> {
 
 impl Entry {
     /// What holds a protected path's place for some box comes and goes, and is no part of the project.
-    fn is_placeholder(&self) -> bool {
+    fn is_placeholder(&self, path: &Path) -> bool {
         const STICKY: u32 = 0o1000;
         match self.item {
             Item::Folder { mode } => mode & STICKY != 0 && self.inside.0.is_empty(),
-            Item::File { mode, size, .. } => mode & STICKY != 0 && size < 32,
+            // A box can set the bit too, and must not hide a file of its own that way.
+            Item::File { mode, size, digest } if mode & STICKY != 0 => match size {
+                0 => scope::is_gits(path) || path.ends_with("config.worktree"),
+                _ => path.ends_with("commondir") && digest[..] == Sha256::digest(".\n")[..],
+            },
             _ => false,
         }
     }

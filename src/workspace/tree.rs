@@ -42,7 +42,12 @@ impl Tree {
     /// What is at `path` now.
     pub fn item(&self, path: &Path) -> io::Result<Option<Item>> {
         let look = |(folder, name): (Dir, _)| {
-            describe(&folder, name, &folder.stat(name)?, super::store::digest_of)
+            let stat = folder.stat(name)?;
+            let is_file = FileType::from_raw_mode(stat.st_mode).is_file();
+            if is_file && super::scope::is_too_large(path, stat.st_size as u64) {
+                return Ok(Item::Skipped(Why::TooLarge));
+            }
+            describe(&folder, name, &stat, super::store::digest_of)
         };
         match if_present(Dir::holding(&self.absolute(path)).and_then(look)) {
             // A link is on the way, so nothing of the project's is there.

@@ -30,6 +30,10 @@ pub fn vet(
         let now = match tree.item(&change.path) {
             // It is in a folder that the batch opens again. Each step checks for itself too.
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => change.old.clone(),
+            Err(error) if error.raw_os_error() == Some(libc::ENAMETOOLONG) => {
+                vetted.conflicts.push(change.path);
+                continue;
+            }
             now => now?,
         };
         if now == change.new {
@@ -42,7 +46,12 @@ pub fn vet(
         let is_unkept = matches!(change.old, Some(Item::Skipped(why)) if why != Why::Special);
         let folders =
             [&now, &change.old].iter().all(|item| item.as_ref().is_some_and(Item::is_folder));
-        if is_unkept || !(now == change.old || folders || is_same_index(tree, store, &change)) {
+        let fits = match is_unkept {
+            // It is never overwritten, but its place is free once the user has moved it away.
+            true => now.is_none(),
+            false => now == change.old || folders || is_same_index(tree, store, &change),
+        };
+        if !fits {
             vetted.conflicts.push(change.path);
         } else {
             change.old = now;

@@ -116,3 +116,34 @@ fn a_running_box_cannot_be_undone_and_a_killed_one_can() {
     world.boxed("--checkpoint", "true").succeeds();
     world.host("boxrun undo --yes >/dev/null; cat a").prints("old").says("was killed");
 }
+
+#[test]
+fn the_sticky_bit_hides_no_file_from_diff_or_undo() {
+    let world = World::new();
+    world.write("a", "old");
+    world.boxed("--checkpoint", "echo run | tee a planted; : >empty; chmod +t *").succeeds();
+    world.host("boxrun diff --stat | grep -c -e planted -e empty").prints("2");
+    world.host("boxrun undo --yes >/dev/null; ls; cat a").prints("a\nold");
+}
+
+#[test]
+fn huge_files_are_never_read_and_the_earlier_one_comes_back() {
+    let world = World::with_repository();
+    world.write("a", "old");
+    world.boxed("--checkpoint", "rm a; truncate -s 1T file .git/huge").succeeds();
+    world.host("boxrun undo --yes").exits(1).says("conflict: file");
+    assert_eq!(world.read("a"), "old");
+    world.host("rm file; boxrun undo --yes file >/dev/null; cat file").prints("one");
+}
+
+#[test]
+fn deep_folders_do_not_keep_a_run_from_being_undone() {
+    for (name, levels) in [("d".into(), 300), ("d".repeat(250), 30)] {
+        let world = World::new();
+        world.write("a", "old");
+        let dig = format!("for _ in range({levels}): os.mkdir('{name}'); os.chdir('{name}')");
+        world.boxed("--checkpoint", &format!("rm a; python3 -c \"import os\n{dig}\"")).succeeds();
+        world.host("boxrun undo --yes").exits(1).says("conflict");
+        assert_eq!(world.read("a"), "old");
+    }
+}

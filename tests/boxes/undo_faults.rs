@@ -12,7 +12,8 @@ const CALLS: [&str; 7] =
     ["write", "renameat", "unlinkat", "mkdirat", "fchmod", "symlinkat", "fchmodat"];
 
 /// Kills `command` at its first such call, then at its second, and so on until it gets through.
-/// Each time, repeating it must give the tree in `../wanted`.
+/// Each time, repeating it must give the tree in `../wanted`. An apply that was killed while it
+/// cleared up has nothing left to do.
 fn survives_every_kill(prepare: &str, command: &str) {
     let world = World::new();
     for call in CALLS {
@@ -21,7 +22,8 @@ fn survives_every_kill(prepare: &str, command: &str) {
                  mkdir ../{call}$step; cd ../{call}$step; {FILES}; {prepare}
                  if strace -qo /dev/null -e inject={call}:signal=KILL:when=$step {command} >/dev/null 2>&1
                  then echo $step; exit; fi
-                 {command} >/dev/null; {SHOW} | diff ../wanted -
+                 {command} >/dev/null 2>../said || grep -q 'nothing to apply' ../said
+                 {SHOW} | diff ../wanted -
              done"
         );
         let steps: u32 =

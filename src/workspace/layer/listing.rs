@@ -2,7 +2,7 @@
 
 use crate::sys::dir::{Dir, if_present};
 use crate::workspace::item::{Item, Why};
-use crate::workspace::scope::MAX_FILE;
+use crate::workspace::scope::is_too_large;
 use crate::workspace::store::{self, Store};
 use crate::workspace::tree::{self, Tree};
 use rustix::fs::{FileType, Stat};
@@ -13,8 +13,6 @@ use std::path::{Path, PathBuf};
 
 const MAX_DEPTH: usize = 190;
 const MAX_ENTRIES: usize = 5_000_000;
-/// A pack may be far larger than any other file that is worth keeping.
-const MAX_GIT_FILE: u64 = 8 << 30;
 
 /// Takes a path, the folder that holds it and its name there. Says whether to enter it.
 pub type Visit<'a> = &'a mut dyn FnMut(&Path, &Dir, &OsStr, &Stat) -> io::Result<bool>;
@@ -107,8 +105,7 @@ pub fn read(
     (folder, name, stat): (&Dir, &OsStr, &Stat),
     store: Option<&Store>,
 ) -> io::Result<Item> {
-    let limit = if path.iter().any(|name| name == ".git") { MAX_GIT_FILE } else { MAX_FILE };
-    if kind(stat).is_file() && stat.st_size as u64 > limit {
+    if kind(stat).is_file() && is_too_large(path, stat.st_size as u64) {
         return Ok(Item::Skipped(Why::TooLarge));
     }
     tree::describe(folder, name, stat, |file| {
