@@ -47,8 +47,9 @@ pub fn split(line: &str) -> Option<Script> {
 impl Script {
     fn program(&mut self, text: &str) -> Option<()> {
         self.nesting = Some(self.nesting + 1).filter(|&nesting| nesting <= MAX_NESTING)?;
-        let program =
-            Parser::new(text.as_bytes(), &ParserOptions::default()).parse_program().ok()?;
+        let program = Parser::new(text.as_bytes(), &ParserOptions::default(), &Default::default())
+            .parse_program()
+            .ok()?;
         program.complete_commands.iter().try_for_each(|list| self.list(list))?;
         self.nesting -= 1;
         Some(())
@@ -78,9 +79,9 @@ impl Script {
                 self.compound(compound)?;
                 redirects
             }
-            ast::Command::ExtendedTest(test, redirects) => {
+            ast::Command::ExtendedTest(test) => {
                 self.opaque(&test.expr.to_string())?;
-                redirects
+                &None
             }
         };
         self.is_elaborate = true;
@@ -132,7 +133,6 @@ impl Script {
                     .try_for_each(|expression| self.opaque(&expression.value))?;
                 self.list(&clause.body.list)
             }
-            CompoundCommand::Coprocess(coprocess) => self.command(&coprocess.body),
         }
     }
 
@@ -196,7 +196,11 @@ impl Script {
     /// Text in which expansions happen and quotes mean nothing.
     fn expanded(&mut self, text: &str) -> Option<()> {
         self.nesting = Some(self.nesting + 1).filter(|&nesting| nesting <= MAX_NESTING)?;
-        self.pieces(text, &word::parse_heredoc(text, &ParserOptions::default()).ok()?, true)?;
+        // That is how text in double quotes reads, but for a double quote in it. Without those,
+        // a substitution may not be what the shell sees.
+        self.is_opaque |=
+            text.contains('"') && ["$(", "${", "$[", "`"].iter().any(|start| text.contains(start));
+        self.word(&format!("\"{} \"", text.replace('"', " ")))?;
         self.nesting -= 1;
         Some(())
     }
@@ -226,7 +230,7 @@ impl Script {
                 | WordPiece::GettextDoubleQuotedSequence(inner) => {
                     self.pieces(source, inner, true)?
                 }
-                WordPiece::AnsiCQuotedText(_) | WordPiece::TildeExpansion(_) => None,
+                WordPiece::AnsiCQuotedText(_) | WordPiece::TildePrefix(_) => None,
                 WordPiece::CommandSubstitution(inner)
                 | WordPiece::BackquotedCommandSubstitution(inner) => {
                     self.is_elaborate = true;

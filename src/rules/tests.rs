@@ -94,7 +94,20 @@ fn allow_needs_every_part_and_deny_fires_on_any() {
         check(&rules, Deny, &[&form.replace('@', "rm x")]);
     }
     check(&rules, Deny, &["a ${x:-$(rm x)}", "a $((1 + $(rm x)))", "[[ -n $(rm x) ]]", "rm x &&"]);
-    check(&rules, NONE, &["a ${x@P}", "a $((x))", "PATH=.; a", "for PATH in .; do a; done", ""]);
+    check(
+        &rules,
+        NONE,
+        &[
+            "a ${x@P}",
+            "a $((x))",
+            "a <<E\n'$(b)'\nE",
+            "a <<E\n$(a \")\"; b)\nE",
+            "coproc a",
+            "PATH=.; a",
+            "for PATH in .; do a; done",
+            "",
+        ],
+    );
     check(&rules, Allow, &["a 'b; rm x'", "a <<'E'\n$(rm x)\nE", "a $HOME ${x:-y} $((1 + 2))"]);
 }
 
