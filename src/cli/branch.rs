@@ -1,6 +1,7 @@
 //! `--workspace branch`: a run in a disposable clone, whose work comes back as a branch.
 
-use super::{dry_run, output};
+use super::progress::Progress;
+use super::{dry_run, output, summary};
 use crate::config::{EnvironmentJson, Loaded, Places};
 use crate::failure::{Failure, Message, status};
 use crate::plan::{self, Isolation, Op, Plan, Request};
@@ -8,6 +9,7 @@ use crate::policy::value::WorkspaceMode;
 use crate::policy::view::rebase;
 use crate::supervisor::{self, Say, Starting};
 use crate::workspace::branch::{Checkout, Fetched, History, Mounted, Origin, Record};
+use crate::workspace::diff::runnable;
 use crate::workspace::gc::projects;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
@@ -36,7 +38,9 @@ pub fn run(
             Message::new("the checkout has uncommitted changes, which the box's clone lacks");
         say(&note.hint("commit them first if the box needs them"));
     }
+    let progress = Progress::uncounted("cloning the project");
     let checkout = Checkout::create(places, &origin, History::Whole)?;
+    drop(progress);
     let outcome = in_clone(places, &checkout, |places| {
         let starting = start(&Isolation::of(places, &loaded.policy))?;
         let plan = plan::build(places, loaded, &request)?;
@@ -123,6 +127,7 @@ fn bring_back(
 ) -> Result<(), Failure> {
     let fetch = || -> Result<_> {
         let Some(record) = checkout.record()? else { return Ok(None) };
+        let _progress = Progress::uncounted("bringing the work back");
         let parcel = supervisor::pack(places, origin, checkout, &record)?;
         origin.fetch(&parcel, &record, &checkout.branch())
     };
@@ -144,10 +149,10 @@ fn bring_back(
 fn announce(places: &Places, loaded: &Loaded, branch: &str, fetched: &Fetched, say: Say) {
     let absolute =
         |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|path| places.project.join(path)));
-    let count = fetched.changed.len();
-    let files = if count == 1 { "file" } else { "files" };
-    say(&Message::new(format!("the work is on branch {branch}: {count} {files} changed"))
-        .hint(format!("see it with `git diff ...{branch}`")));
+    let files = output::counted(fetched.changed.len(), "file");
+    let message = Message::new(format!("the work is on branch {branch}: {files} changed"));
+    let message = summary::with_runnable(message, places, &runnable::by_name(&fetched.changed));
+    say(&message.hint(format!("see it with `git diff ...{branch}`")));
     if !fetched.restored.is_empty() {
         let names = places.show_some(&absolute(&fetched.restored));
         say(&Message::new(format!("hidden from the box, and so put back as they were: {names}")));

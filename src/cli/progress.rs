@@ -23,6 +23,16 @@ impl Progress {
         }
     }
 
+    /// For work that another program does. It is named from the start, as nothing counts it.
+    pub fn uncounted(doing: &'static str) -> Self {
+        let progress = Self::new(doing);
+        if progress.due.get().is_some() {
+            let _ = write!(io::stderr(), "\rboxrun: {doing}\x1b[K");
+            progress.drawn.set(true);
+        }
+        progress
+    }
+
     pub fn show(&self, files: usize) {
         if self.due.get().is_some_and(|due| due <= Instant::now()) {
             let _ = write!(io::stderr(), "\rboxrun: {}: {files} files\x1b[K", self.doing);

@@ -7,6 +7,7 @@ use crate::supervisor::Say;
 use crate::workspace::diff::{Contents, FileDiff, refs, runnable};
 use crate::workspace::item::Change;
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 
 /// The closing hint for a live run.
 pub const SEE_OR_UNDO: &str = "see it with `boxrun diff`, revert it with `boxrun undo`";
@@ -24,16 +25,18 @@ pub fn print(places: &Places, changes: &[Change], hint: &str, say: Say) {
     });
     let kinds = kinds.collect::<Vec<_>>().join(", ");
     let (in_tree, in_git) = (counted(files.len(), "file"), counted(moved, "git ref"));
-    let mut message = Message::new(match (files.len(), moved) {
+    let message = Message::new(match (files.len(), moved) {
         (0, 0) => return,
         (0, _) => format!("{in_git} changed"),
         (_, 0) => format!("{in_tree} changed ({kinds})"),
         _ => format!("{in_tree} changed ({kinds}), and {in_git}"),
     });
-    let runnable = runnable::among(&files, &contents);
-    if !runnable.is_empty() {
-        message = message
-            .hint(format!("likely to be run outside the box: {}", places.show_some(&runnable)));
+    say(&with_runnable(message, places, &runnable::among(&files, &contents)).hint(hint));
+}
+
+pub fn with_runnable(message: Message, places: &Places, paths: &[PathBuf]) -> Message {
+    match paths {
+        [] => message,
+        _ => message.hint(format!("likely to be run outside the box: {}", places.show_some(paths))),
     }
-    say(&message.hint(hint));
 }

@@ -43,6 +43,13 @@ fn the_users_filters_are_not_run() {
 }
 
 #[test]
+fn files_that_the_host_is_likely_to_run_are_named() {
+    let world = World::with_repository();
+    world.boxed(BRANCH, "touch notes").succeeds().never_shows("likely");
+    world.boxed(BRANCH, "touch notes Makefile").succeeds().says("outside the box: Makefile");
+}
+
+#[test]
 fn no_change_means_no_branch() {
     let world = World::with_repository();
     world.boxed(BRANCH, "cat file").prints("one").never_shows("boxrun");

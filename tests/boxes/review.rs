@@ -56,6 +56,18 @@ fn the_project_is_untouched_until_apply_and_apply_can_be_undone() {
 }
 
 #[test]
+fn gc_keeps_only_the_contents_that_a_layer_needs() {
+    with_each_method(|world| {
+        world.boxed(REVIEW, "echo two >file; echo dropped >new").succeeds();
+        world.boxed(REVIEW, "rm new").succeeds();
+        let is_kept = format!("grep -rqx dropped $(dirname {LAYER})/store");
+        world.host(&format!("{is_kept}; boxrun gc; ! {is_kept}")).succeeds();
+        world.host("boxrun diff | grep -x -e -one -e +two").prints("-one\n+two");
+        world.host("boxrun apply --yes >/dev/null; cat file").prints("two");
+    });
+}
+
+#[test]
 fn a_later_run_goes_on_in_the_layer_until_it_is_discarded() {
     with_each_method(|world| {
         world

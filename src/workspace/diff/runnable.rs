@@ -5,22 +5,36 @@ use crate::config::data::RUNNABLE;
 use crate::policy::pattern::Pattern;
 use crate::workspace::item::Item;
 use serde_json::Value;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const MAX_MANIFEST: u64 = 1 << 20;
 
 pub fn among(files: &[FileDiff], contents: &Contents) -> Vec<PathBuf> {
-    let patterns: Vec<_> =
-        RUNNABLE.files.iter().flat_map(|text| Pattern::in_project(text)).collect();
+    let patterns = patterns();
     let is_runnable = |file: &&FileDiff| match file.new {
         None => false,
         Some(Item::File { mode, .. }) if mode & 0o111 != 0 => true,
-        _ if RUNNABLE.manifests.iter().any(|name| file.path.ends_with(name)) => {
-            keeps_scripts(file, contents) != Some(true)
-        }
+        _ if is_manifest(file.path) => keeps_scripts(file, contents) != Some(true),
         _ => patterns.iter().any(|pattern| pattern.matches(file.path, false)),
     };
     files.iter().filter(is_runnable).map(|file| file.path.into()).collect()
+}
+
+/// For changes whose contents are not at hand, so that every manifest counts.
+pub fn by_name(paths: &[PathBuf]) -> Vec<PathBuf> {
+    let patterns = patterns();
+    let is_runnable = |path: &&PathBuf| {
+        is_manifest(path) || patterns.iter().any(|pattern| pattern.matches(path, false))
+    };
+    paths.iter().filter(is_runnable).cloned().collect()
+}
+
+fn patterns() -> Vec<Pattern> {
+    RUNNABLE.files.iter().flat_map(|text| Pattern::in_project(text)).collect()
+}
+
+fn is_manifest(path: &Path) -> bool {
+    RUNNABLE.manifests.iter().any(|name| path.ends_with(name))
 }
 
 /// `None` if that cannot be told.

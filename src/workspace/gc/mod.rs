@@ -9,6 +9,7 @@ pub use usage::size_of;
 use super::RunId;
 use super::checkpoint::{BEFORE, CHANGES, Checkpoint};
 use super::item::Item;
+use super::layer::Layer;
 use super::store::Store;
 use super::transaction::JOURNAL;
 use crate::config::Places;
@@ -122,7 +123,7 @@ fn unused_contents(places: &Places, store: &Store, kept: &[RunId]) -> io::Result
         }
     }
     if places.project_state().join("layer").exists() {
-        return Err(io::Error::other("a review layer may need them: apply or discard it"));
+        Layer::items(places)?.iter().for_each(&mut keep);
     }
     let used: HashSet<_> = digests.iter().map(|digest| store.path_of(digest)).collect();
     let all = children(&store.path).flat_map(|part| children(&part));

@@ -78,6 +78,17 @@ impl Layer {
         Ok(compare::run(&layer, &mut ledger, store, progress)?.pending)
     }
 
+    /// Each item that the layer's changes start from or lead to. Fails while that is not settled.
+    pub fn items(places: &Places) -> io::Result<Vec<Item>> {
+        match Ledger::load(&layers::folder(places), &Tree::of(places))? {
+            Some(Ledger { state: State::Settled, base, known, .. }) => {
+                let old = base.into_values().filter_map(|base| base.item);
+                Ok(old.chain(known.into_values().map(|(_, item)| item)).collect())
+            }
+            _ => Err(io::Error::other("a review layer may need them: apply or discard it")),
+        }
+    }
+
     /// How the layer is made, once what a killed call left in it is settled. `None` if it is empty.
     pub fn method(&self, store: &Store, progress: Progress) -> io::Result<Option<Method>> {
         match self.ledger()? {
