@@ -17,17 +17,17 @@ const CALLS: [&str; 7] =
 fn survives_every_kill(prepare: &str, command: &str) {
     let world = World::new();
     for call in CALLS {
-        let script = format!(
-            "for step in $(seq 200); do
-                 mkdir ../{call}$step; cd ../{call}$step; {FILES}; {prepare}
-                 if strace -qo /dev/null -e inject={call}:signal=KILL:when=$step {command} >/dev/null 2>&1
-                 then echo $step; exit; fi
+        let gets_through = |step: &u32| {
+            let script = format!(
+                "mkdir ../{call}{step}; cd ../{call}{step}; {FILES}; {prepare}
+                 if strace -qo /dev/null -e inject={call}:signal=KILL:when={step} {command} >/dev/null 2>&1
+                 then echo through; exit; fi
                  {command} >/dev/null 2>../said || grep -q 'nothing to apply' ../said
-                 {SHOW} | diff ../wanted -
-             done"
-        );
-        let steps: u32 =
-            world.host(&script).succeeds().stdout.trim().parse().expect("it got through");
+                 {SHOW} | diff ../wanted -"
+            );
+            world.host(&script).succeeds().stdout.contains("through")
+        };
+        let steps = (1..200).find(gets_through).expect("it got through");
         assert!(steps > 1, "{call} was never reached");
     }
 }
@@ -41,7 +41,7 @@ fn undo_that_is_killed_at_any_step_is_finished_by_the_next() {
 #[test]
 fn apply_that_is_killed_at_any_step_is_finished_by_the_next() {
     let prepare = format!(
-        "(mkdir $PWD.live; cd $PWD.live; {FILES}; {EDITS}; {SHOW} >../wanted)
+        "test -e ../wanted || (mkdir ../live; cd ../live; {FILES}; {EDITS}; {SHOW} >../wanted)
          boxrun --net none --workspace review -- sh -ec '{EDITS}'"
     );
     survives_every_kill(&prepare, "boxrun apply --yes");
