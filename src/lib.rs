@@ -26,6 +26,8 @@ mod backend;
 
 mod supervisor;
 
+mod gate;
+
 mod cli;
 
 pub use cli::main;

@@ -8,10 +8,12 @@ use crate::failure::Failure;
 use crate::policy::Source;
 use crate::supervisor::control::{self, Request, RunningBox};
 use crate::supervisor::log::history::{self, Run};
-use crate::supervisor::log::record::Start;
+use crate::supervisor::log::record::{Decision, Start};
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::time::Duration;
+
+const LATEST_DECISIONS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +22,9 @@ pub struct Args {
     /// List this project's runs
     #[arg(long, conflicts_with = "run")]
     list: bool,
+    /// List all that the gate and the hooks have decided
+    #[arg(long, conflicts_with_all = ["run", "list"])]
+    decisions: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -43,12 +48,41 @@ pub fn main(args: Args) -> Result<u8> {
         return Ok(0);
     }
     let run = runs.iter().rfind(|run| is_asked_for(&run.id));
+    let decisions = if args.run.is_none() { history::decisions(&places)? } else { Vec::new() };
+    let latest = &decisions[decisions.len().saturating_sub(LATEST_DECISIONS)..];
+    if args.decisions || (run.is_none() && !latest.is_empty()) {
+        match (args.json, args.decisions) {
+            (true, true) => print_json(&decisions_json(&decisions)),
+            (true, false) => print_json(&json!({ "decisions": decisions_json(latest) })),
+            (false, _) => print_table(&decision_rows(&decisions)),
+        }
+        return Ok(0);
+    }
     let run = run.ok_or_else(|| no_such_run(args.run.as_deref(), &places))?;
-    match args.json {
-        true => print_json(&in_full(run, &live)),
-        false => show(run, &live),
+    if args.json {
+        let mut all = in_full(run, &live);
+        all["decisions"] = decisions_json(latest);
+        print_json(&all);
+    } else {
+        show(run, &live);
+        section("Latest decisions in this project", decision_rows(latest));
     }
     Ok(0)
+}
+
+fn decisions_json(decisions: &[(String, Decision)]) -> Value {
+    let timed = decisions.iter().map(|(time, decision)| {
+        let mut fields = json!(decision);
+        fields["time"] = json!(time);
+        fields
+    });
+    timed.collect()
+}
+
+fn decision_rows(decisions: &[(String, Decision)]) -> Vec<[String; 5]> {
+    let rows = decisions.iter().cloned();
+    rows.map(|(time, one)| [format!("  {time}"), one.by, one.action, one.command, one.reason])
+        .collect()
 }
 
 fn no_such_run(asked: Option<&str>, places: &Places) -> Failure {

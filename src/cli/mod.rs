@@ -2,6 +2,7 @@
 
 mod allow;
 mod apply;
+mod auto_run;
 mod batch;
 mod branch;
 mod checkpoint;
@@ -11,6 +12,7 @@ mod discard;
 mod doctor;
 mod dry_run;
 mod explain;
+mod gate;
 mod gc;
 mod init;
 mod learn;
@@ -64,6 +66,10 @@ enum Command {
     Undo(undo::Args),
     /// Remove old checkpoints, in all projects
     Gc(gc::Args),
+    /// Decide on a shell command, and run it. Rules save prompts; only the box is a boundary
+    Gate(gate::Args),
+    /// Switch unattended running on or off for this project
+    AutoRun(auto_run::Args),
     /// Check, lint and tidy command rules. They save prompts; only the box is a boundary
     Rules(rules::Args),
     /// Write a first .boxrun.toml for this project
@@ -114,6 +120,8 @@ pub fn main() -> ExitCode {
         Command::Discard(args) => discard::main(args),
         Command::Undo(args) => undo::main(args),
         Command::Gc(args) => gc::main(args),
+        Command::Gate(args) => gate::main(args),
+        Command::AutoRun(args) => auto_run::main(args),
         Command::Rules(args) => rules::main(args),
         Command::Init(project) => init::main(project),
         Command::Trust(args) => trust::main(args),

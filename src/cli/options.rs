@@ -102,8 +102,14 @@ pub struct Options {
 
 impl Options {
     pub fn load(&self) -> Result<(Places, Loaded)> {
-        let places = self.project.places()?;
-        let loaded = config::load(&places, self.profile.as_deref(), self.layer())?;
+        self.load_with(None)
+    }
+
+    /// With a flag that only one command has.
+    pub fn load_with(&self, flag: Option<Setting>) -> Result<(Places, Loaded)> {
+        let (places, mut flags) = (self.project.places()?, self.layer());
+        flags.extend(flag.map(|value| Sourced { value, source: Source::Flag }));
+        let loaded = config::load(&places, self.profile.as_deref(), flags)?;
         Ok((places, loaded))
     }
 

@@ -127,6 +127,37 @@ pub fn ask(question: &str) -> Option<bool> {
     })
 }
 
+/// The controlling terminal. A question goes there when the streams belong to a command.
+pub struct Prompt(std::fs::File);
+
+impl Prompt {
+    pub fn open() -> Option<Self> {
+        std::fs::File::options().read(true).write(true).open("/dev/tty").ok().map(Self)
+    }
+
+    pub fn show(&mut self, message: &Message) {
+        let _ = writeln!(self.0, "boxrun: {}", escape(&message.headline));
+        for hint in &message.hints {
+            let _ = writeln!(self.0, "  {}", escape(hint));
+        }
+    }
+
+    /// The answer in lower case, or nothing if none can be read. What was typed ahead is dropped.
+    pub fn ask(&mut self, question: &str) -> String {
+        let _ = rustix::termios::tcflush(&self.0, rustix::termios::QueueSelector::IFlush);
+        let _ = write!(self.0, "{} ", escape(question));
+        let (mut answer, mut byte) = (Vec::new(), [0]);
+        // An agent may have left the terminal raw, and Enter is then a carriage return.
+        while io::Read::read_exact(&mut self.0, &mut byte).is_ok() {
+            if matches!(byte[0], b'\n' | b'\r') {
+                return String::from_utf8_lossy(&answer).trim().to_lowercase();
+            }
+            answer.extend(byte);
+        }
+        String::new()
+    }
+}
+
 pub fn print_json(value: &serde_json::Value) {
     let mut text = String::new();
     for c in format!("{value:#}").chars() {

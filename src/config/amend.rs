@@ -18,34 +18,65 @@ pub fn allow_host(
     host: &HostPattern,
     write: impl FnOnce(&Path, &[u8]) -> Result<()>,
 ) -> Result<()> {
+    add(places, Setting::AllowHost(host.clone()), |text| with_host(text, host), write)
+}
+
+/// The same for a rule in `commands.unboxed`.
+pub fn unbox_command(
+    places: &Places,
+    rule: &str,
+    write: impl FnOnce(&Path, &[u8]) -> Result<()>,
+) -> Result<()> {
+    let edit =
+        |text: &str| with_entry(text, ("commands", "unboxed"), rule, |listed| listed == rule);
+    add(places, Setting::CommandUnboxed(rule.into()), edit, write)
+}
+
+fn add(
+    places: &Places,
+    setting: Setting,
+    edit: impl FnOnce(&str) -> Option<String>,
+    write: impl FnOnce(&Path, &[u8]) -> Result<()>,
+) -> Result<()> {
+    let key = setting.key().name;
     let path = places.project.join(PROJECT_FILE);
     if path.is_symlink() {
         let cause = format!("{} is a link, which saving would replace", places.show(&path));
-        bail!(Failure::new(cause).hint("add the host to network.allow there, then `boxrun trust`"));
+        bail!(Failure::new(cause).hint(format!("add it to {key} there, then `boxrun trust`")));
     }
-    // Of two saves at once, neither may lose the other's host.
+    // Of two saves at once, neither may lose the other's entry.
     let turn = Dir::create(&places.project_state().join("amending"));
     let _turn =
         turn.and_then(|turn| turn.lock().map(|()| turn)).context("cannot lock the state")?;
 
     let before = claims(places)?;
     let old = Text::read(&path, Tier::Project)?.map(|text| text.body).unwrap_or_default();
-    let new = with_host(&old, host).ok_or_else(|| {
-        Failure::new(format!("cannot find where network.allow goes in {}", places.show(&path)))
-            .hint("add the host by hand, then run `boxrun trust`")
+    let new = edit(&old).ok_or_else(|| {
+        Failure::new(format!("cannot find where {key} goes in {}", places.show(&path)))
+            .hint("add it by hand, then run `boxrun trust`")
     })?;
     if new != old {
         write(&path, new.as_bytes())?;
     }
     let source = Source::File { path: path.into(), line: 0, tier: Tier::Project };
-    let added = Claim::of(&Sourced { value: Setting::AllowHost(host.clone()), source });
+    let added = Claim::of(&Sourced { value: setting, source });
     let extended = Trust::extended(Trust::read(places), &before, &claims(places)?, &added);
     extended.map_or(Ok(()), |trust| trust.save(places))
 }
 
 fn with_host(text: &str, host: &HostPattern) -> Option<String> {
-    let mut document: DocumentMut = text.parse().ok()?;
-    if !document.contains_key("network") {
+    let is_same = |listed: &str| HostPattern::parse(listed).is_ok_and(|listed| listed == *host);
+    with_entry(text, ("network", "allow"), &host.to_string(), is_same)
+}
+
+fn with_entry(
+    text: &str,
+    (table, key): (&str, &str),
+    entry: &str,
+    is_same: impl Fn(&str) -> bool,
+) -> Option<String> {
+    let (mut document, entry): (DocumentMut, _) = (text.parse().ok()?, Value::from(entry));
+    if !document.contains_key(table) {
         let gap = if text.is_empty() {
             ""
         } else if text.ends_with('\n') {
@@ -53,16 +84,14 @@ fn with_host(text: &str, host: &HostPattern) -> Option<String> {
         } else {
             "\n\n"
         };
-        return Some(format!("{text}{gap}[network]\nallow = [\"{host}\"]\n"));
+        return Some(format!("{text}{gap}[{table}]\n{key} = [{entry}]\n"));
     }
-    let network = document.get_mut("network")?.as_table_like_mut()?;
-    let list = network.entry("allow").or_insert(toml_edit::value(Array::new())).as_array_mut()?;
-    let mut listed = list.iter().filter_map(|entry| HostPattern::parse(entry.as_str()?).ok());
-    if listed.any(|listed| listed == *host) {
+    let table = document.get_mut(table)?.as_table_like_mut()?;
+    let list = table.entry(key).or_insert(toml_edit::value(Array::new())).as_array_mut()?;
+    if list.iter().filter_map(Value::as_str).any(is_same) {
         return Some(text.into());
     }
-    drop(listed);
-    append(list, host.to_string().into());
+    append(list, entry);
     Some(document.to_string())
 }
 

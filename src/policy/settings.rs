@@ -197,6 +197,8 @@ settings! {
     "commands.deny" => CommandDeny, command_deny: Many<String>;
     /// The program that reviews commands, and its arguments.
     "commands.classifier" => Classifier, classifier: One<Words>;
+    /// What the classifier is told about your wishes, in your own words.
+    "commands.instructions" => Instruction, instructions: Many<String>;
 
     /// Arguments put first when there is an earlier chat to go on with.
     "resume.args" => ResumeArgs, resume_args: One<Words>;

@@ -4,6 +4,7 @@
 //! the box is a boundary.
 
 mod command;
+pub mod reach;
 mod rule;
 mod set;
 mod shell;

@@ -40,8 +40,11 @@ pub fn split(line: &str) -> Option<Script> {
         let mut script = Script::default();
         let _ = sender.send(script.program(&line).map(|()| script));
     };
-    std::thread::Builder::new().stack_size(STACK).spawn(parse).ok()?;
-    receiver.recv_timeout(PATIENCE).ok()?
+    let parser = std::thread::Builder::new().stack_size(STACK).spawn(parse).ok()?;
+    let script = receiver.recv_timeout(PATIENCE).ok()?;
+    // A box may be forked next, and a thread that is ending holds the allocator's locks.
+    parser.join().ok()?;
+    script
 }
 
 impl Script {

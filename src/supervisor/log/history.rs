@@ -1,7 +1,7 @@
 //! Reads the log back, run by run.
 
 use super::file::LogFile;
-use super::record::{Exit, FORMAT, Line, Record, Refusal, Start, Traffic};
+use super::record::{Decision, Exit, FORMAT, Line, Record, Refusal, Start, Traffic};
 use crate::config::Places;
 use crate::failure::Failure;
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,16 +21,31 @@ pub struct Run {
     pub exit: Option<(String, Exit)>,
 }
 
-/// This project's runs, the oldest first. Lines that are damaged or of a later format are skipped.
-pub fn read(places: &Places) -> Result<Vec<Run>, Failure> {
+/// Those that are damaged or of a later format are skipped.
+fn lines(places: &Places) -> Result<Vec<Line>, Failure> {
     let file = LogFile::of(places);
     let bytes = file.read().map_err(|error| {
         Failure::new(format!("cannot read the log {}: {error}", places.show(&file.path())))
             .hint("remove it, and the next run starts a new one")
     })?;
     let lines = bytes.split(|&byte| byte == b'\n').filter_map(parse);
+    Ok(lines.filter(|line| line.format == FORMAT).collect())
+}
+
+/// This project's decisions, each with its time, the oldest first.
+pub fn decisions(places: &Places) -> Result<Vec<(String, Decision)>, Failure> {
+    let decisions = lines(places)?.into_iter().filter_map(|line| match line.record {
+        Record::Decision(decision) => Some((line.time, decision)),
+        _ => None,
+    });
+    Ok(decisions.collect())
+}
+
+/// This project's runs, the oldest first.
+pub fn read(places: &Places) -> Result<Vec<Run>, Failure> {
+    let of_runs = lines(places)?.into_iter().filter(|line| !line.run.is_empty());
     let mut runs = BTreeMap::<String, Run>::new();
-    for Line { run: id, time, record, .. } in lines.filter(|line| line.format == FORMAT) {
+    for Line { run: id, time, record, .. } in of_runs {
         let new = || Run { id: id.clone(), started: time.clone(), ..Run::default() };
         let run = runs.entry(id.clone()).or_insert_with(new);
         match record {
@@ -40,6 +55,7 @@ pub fn read(places: &Places) -> Result<Vec<Run>, Failure> {
             Record::Allowed { pattern } => run.allowed.push(pattern),
             Record::Published { port } => drop(run.published.insert(port)),
             Record::Exit(exit) => run.exit = Some((time, exit)),
+            Record::Decision(_) => {}
         }
     }
     Ok(runs.into_values().collect())

@@ -11,12 +11,22 @@ use crate::failure::Message;
 use crate::net::Event;
 use crate::workspace::RunId;
 use file::LogFile;
-use record::{Exit, FORMAT, Line, Record};
+use record::{Decision, Exit, FORMAT, Line, Record};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tally::{Due, Tally};
 
 /// What a run may write beside its start, its exit, and each row's first and last record.
 const BUDGET: usize = 256 << 10;
+
+pub fn note_decision(places: &Places, decision: Decision) -> Result<(), Message> {
+    let (file, record) = (LogFile::of(places), Record::Decision(decision));
+    let line = Line { format: FORMAT, run: String::new(), time: record::now(), record };
+    let text = serde_json::to_string(&line).map_err(std::io::Error::from);
+    text.and_then(|text| file.append((text + "\n").as_bytes())).map_err(|error| {
+        Message::new(format!("cannot write the log {}: {error}", file.path().display()))
+            .hint("the decision stands; free some space there, or remove that file")
+    })
+}
 
 /// One run's writer, for any thread.
 pub struct Log {

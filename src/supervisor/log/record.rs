@@ -37,6 +37,17 @@ pub enum Record {
         port: u16,
     },
     Exit(Exit),
+    /// Of the gate or a hook. It belongs to no run.
+    Decision(Decision),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Decision {
+    pub by: String,
+    pub mode: String,
+    pub command: String,
+    pub action: String,
+    pub reason: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -122,6 +133,7 @@ fn loggable(setting: &Setting) -> String {
             Some((first, _)) => format!("{first} ..."),
             None => rule.clone(),
         },
+        Setting::Instruction(_) => "...".into(),
         other => other.public_value(),
     }
 }

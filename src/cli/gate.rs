@@ -1,0 +1,220 @@
+//! `boxrun gate`: decides on one shell command, asks if need be, and runs it.
+
+use super::options::{Options, choice};
+use super::output::{self, Prompt};
+use crate::backend::linux::probe;
+use crate::config::{Loaded, PROJECT_FILE, Places, amend};
+use crate::failure::{Failure, Message, status};
+use crate::gate::{self, Action, Ruling, outside};
+use crate::plan::missed::Missed;
+use crate::plan::{self, Isolation, Request};
+use crate::policy::Setting;
+use crate::policy::value::CommandMode;
+use crate::supervisor::{Starting, Witness};
+use crate::workspace::aside;
+use anyhow::{Result, bail};
+use nix::sys::signal::SigSet;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+const MAX_BLOCKED_SHOWN: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The command line, as one argument. bash runs it
+    #[arg(short = 'c', value_name = "COMMAND", allow_hyphen_values = true)]
+    command: String,
+    /// What happens to a command that no rule names [default: commands.mode, else auto-review]
+    #[arg(long, value_parser = choice::<CommandMode>())]
+    mode: Option<CommandMode>,
+    #[command(flatten)]
+    options: Options,
+}
+
+struct Gate {
+    places: Places,
+    loaded: Loaded,
+    mode: CommandMode,
+    command: String,
+}
+
+pub fn main(Args { command, mode, options }: Args) -> Result<u8> {
+    let (places, loaded) = options.load_with(mode.map(Setting::CommandMode))?;
+    loaded.notes.iter().chain(&loaded.rule_notes).for_each(output::say);
+    let mode = *loaded.policy.command_mode;
+    if mode == CommandMode::Everything {
+        let source = places.show_source(&loaded.policy.command_mode.source);
+        let warning = Message::new(format!("warning: mode `everything` uses no box ({source})"));
+        output::say(&warning.hint("the command can do all that you can; any other mode has a box"));
+    }
+    let ruling = gate::decide(&places, &loaded, mode, &command, places.working_directory());
+    Gate { places, loaded, mode, command }.carry_out("gate", &ruling)
+}
+
+impl Gate {
+    fn carry_out(&self, by: &str, ruling: &Ruling) -> Result<u8> {
+        self.record(by, ruling);
+        match ruling.action {
+            Action::Boxed => self.run_boxed(),
+            Action::Unboxed => self.run_unboxed(),
+            Action::Ask { then_boxed } => self.ask(&ruling.reason, then_boxed),
+            Action::Refuse => bail!(
+                Failure::new(format!("refused: {}", ruling.reason))
+                    .hint("nothing was run; `boxrun rules check` shows the rule for each part")
+            ),
+        }
+    }
+
+    fn record(&self, by: &str, ruling: &Ruling) {
+        gate::record(&self.places, by, self.mode, &self.command, ruling)
+            .unwrap_or_else(|message| output::say(&message));
+    }
+
+    fn ask(&self, reason: &str, then_boxed: bool) -> Result<u8> {
+        let Some(mut prompt) = Prompt::open() else {
+            self.record("gate", &Ruling::new(Action::Refuse, "there is no terminal to ask on"));
+            bail!(
+                Failure::new(format!("refused, since there is no terminal to ask on: {reason}"))
+                    .hint("run it in a terminal, or have the user change the rules in [commands]")
+            );
+        };
+        prompt.show(&Message::new(reason).hint(&self.command));
+        let (action, question) = match then_boxed {
+            true => (Action::Boxed, "Run it in a box? [y/N]"),
+            false => (Action::Unboxed, "Run it with no box? [y/N]"),
+        };
+        let ruling = match &*prompt.ask(question) {
+            "y" | "yes" => Ruling::new(action, "the user said yes"),
+            _ => Ruling::new(Action::Refuse, "the user said no"),
+        };
+        self.carry_out("user", &ruling)
+    }
+
+    fn arguments(&self) -> [&str; 3] {
+        ["-c", "--", &self.command]
+    }
+
+    /// Becomes the command, so it returns only if that cannot start.
+    fn run_unboxed(&self) -> Result<u8> {
+        let mut bash = match self.mode {
+            CommandMode::Everything => Command::new("bash"),
+            _ => outside::command("bash", &self.places)?,
+        };
+        let error = bash.args(self.arguments()).current_dir(self.places.working_directory()).exec();
+        bail!(
+            Failure::new(format!("cannot run bash: {error}"))
+                .hint("install it, and put it on PATH")
+        )
+    }
+
+    fn run_boxed(&self) -> Result<u8> {
+        let args = ["bash"].into_iter().chain(self.arguments()).map(Into::into).collect();
+        let request = Request { args, ..Request::default() };
+        let witness = (self.mode == CommandMode::Sandbox).then(Witness::default);
+        // A run leaves signals blocked, and a prompt or another command may follow this one.
+        let signals = SigSet::thread_get_mask()?;
+        let outcome = self.launch(&request, witness.as_ref());
+        signals.thread_set_mask()?;
+        match (outcome, witness) {
+            (Err(error), _) if status::of_error(&error) == status::REFUSED && self.has_no_box() => {
+                if !outside::is_open(&self.places) {
+                    return Err(error);
+                }
+                output::report(error);
+                let asks = Action::Ask { then_boxed: false };
+                self.carry_out("gate", &Ruling::new(asks, "no box can be built here"))
+            }
+            // Much is tried and not needed, so only a failure counts. A signal is not the box's doing.
+            (Ok(exit @ (1..=128 | 255)), Some(witness)) => {
+                let mut survey = plan::survey_of(&self.places, &self.loaded, &request)?;
+                self.offer_way_out(&survey.missed(&witness.take()), exit)
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    fn launch(&self, request: &Request, witness: Option<&Witness>) -> Result<u8> {
+        let Self { places, loaded, .. } = self;
+        let start = |isolation: &Isolation| match witness {
+            Some(witness) => Starting::witnessed(isolation, witness),
+            None => Starting::new(isolation),
+        };
+        if super::branch::is_chosen(loaded) {
+            return super::branch::run(places, loaded, request, start, &output::say);
+        }
+        let starting = start(&Isolation::of(places, &loaded.policy));
+        let plan = plan::build(places, loaded, request)?;
+        plan.notes.iter().for_each(output::say);
+        super::run::launch(starting?, places, loaded, plan, &output::say)
+    }
+
+    /// Whether the host is at fault. A bad policy is no reason to offer a run without one.
+    fn has_no_box(&self) -> bool {
+        let isolation = Isolation::of(&self.places, &self.loaded.policy);
+        probe::fresh_proc(&isolation).and_then(|()| probe::seccomp(&isolation)).is_err()
+    }
+
+    fn offer_way_out(&self, missed: &Missed, exit: u8) -> Result<u8> {
+        let Some(blocked) = blocked(missed) else { return Ok(exit) };
+        if !outside::is_open(&self.places) {
+            output::say(&blocked.hint("the admin lets no command be taken out of its box"));
+            return Ok(exit);
+        }
+        let Some(mut prompt) = Prompt::open() else {
+            output::say(
+                &blocked.hint("there is no terminal to ask on; `boxrun learn` proposes rules"),
+            );
+            return Ok(exit);
+        };
+        prompt.show(&blocked);
+        let patterns = outside::patterns(&self.command);
+        let mut menu = Message::new(format!("what now for: {}", self.command))
+            .hint("s  skip")
+            .hint("r  run it again, unrestricted");
+        menu.hints.extend(patterns.iter().map(|patterns| {
+            format!("a  run it so, and add {} to commands.unboxed", patterns.join(", "))
+        }));
+        prompt.show(&menu);
+        let question = if patterns.is_some() { "Which? [S/r/a]" } else { "Which? [S/r]" };
+        let reason = match (&*prompt.ask(question), patterns) {
+            ("r" | "run", _) => "the user ran it unrestricted",
+            ("a" | "add", Some(patterns)) => {
+                patterns.iter().try_for_each(|pattern| self.save(pattern))?;
+                "the user added it to commands.unboxed"
+            }
+            _ => {
+                self.record("user", &Ruling::new(Action::Refuse, "the user kept it in the box"));
+                return Ok(exit);
+            }
+        };
+        self.carry_out("user", &Ruling::new(Action::Unboxed, reason))
+    }
+
+    fn save(&self, pattern: &str) -> Result<()> {
+        let places = &self.places;
+        amend::unbox_command(places, pattern, |path, text| aside::write_own(places, path, text))?;
+        let policy = crate::config::load(places, None, Vec::new())?.policy;
+        let counts = policy.command_unboxed.iter().any(|rule| rule.value == pattern);
+        let mut message = Message::new(format!("{pattern} is in {PROJECT_FILE}"));
+        message.hints.extend((!counts).then(|| "it does not count yet; see `boxrun trust`".into()));
+        output::say(&message);
+        Ok(())
+    }
+}
+
+fn blocked(missed: &Missed) -> Option<Message> {
+    let kinds = [
+        ("reaching", &missed.hosts),
+        ("running", &missed.programs),
+        ("writing", &missed.writable),
+        ("using", &missed.withheld),
+        ("reading", &missed.readonly),
+    ];
+    let mut all = kinds
+        .into_iter()
+        .flat_map(|(verb, names)| names.iter().map(move |name| format!("{verb} {name}")));
+    let mut hints: Vec<_> = all.by_ref().take(MAX_BLOCKED_SHOWN).collect();
+    hints.extend(Some(all.count()).filter(|&more| more > 0).map(|more| format!("and {more} more")));
+    let headline = "the command failed, and the box blocked:".into();
+    (!hints.is_empty()).then_some(Message { headline, hints })
+}

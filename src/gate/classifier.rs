@@ -1,0 +1,120 @@
+//! `commands.classifier`: a program of the user's that reviews a command, JSON in and out.
+
+use super::needs::Needs;
+use super::{Action, Ruling, outside};
+use crate::config::Places;
+use crate::policy::Policy;
+use crate::rules::{Part, Script, reach};
+use crate::sys::process;
+use anyhow::{Context, Result, ensure};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
+use serde::Deserialize;
+use serde_json::json;
+use std::io::{Read, Write};
+use std::path::Path;
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+/// Enough for a model's answer, and less than an agent gives a hook.
+const PATIENCE: Duration = Duration::from_secs(25);
+const MAX_ANSWER: usize = 64 << 10;
+
+#[derive(Deserialize)]
+struct Answer {
+    decision: Verdict,
+    #[serde(default, alias = "advice")]
+    reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Verdict {
+    Allow,
+    Ask,
+    #[serde(alias = "refuse")]
+    Deny,
+}
+
+pub fn consult(
+    places: &Places,
+    policy: &Policy,
+    command: &str,
+    cwd: &Path,
+    script: &Script,
+    needs: &Needs,
+) -> Ruling {
+    let part = |part: &Part| {
+        json!({
+            "command": part.text(),
+            "reach": reach::of(part),
+            "needs_host": reach::needs_host(part),
+            "hosts": reach::hosts(part),
+        })
+    };
+    let question = json!({
+        "format": 1,
+        "command": command,
+        "cwd": cwd.to_string_lossy(),
+        "project": places.project.to_string_lossy(),
+        "parts": Vec::from_iter(script.parts.iter().map(part)),
+        "reach": needs.reach,
+        "instructions": Vec::from_iter(policy.instructions.iter().map(|text| &text.value)),
+    });
+    let answer = match ask(&policy.classifier.0, &format!("{question}\n"), places) {
+        Ok(answer) => answer,
+        Err(error) => return Ruling::ask(format!("the classifier failed: {error:#}")),
+    };
+    let (action, verb) = match answer.decision {
+        Verdict::Allow => (Action::Boxed, "allows it"),
+        Verdict::Ask => (Action::Ask { then_boxed: true }, "leaves it to the user"),
+        Verdict::Deny => (Action::Refuse, "refuses it"),
+    };
+    let advice = answer.reason.map(|reason| format!(": {reason:.1000}")).unwrap_or_default();
+    Ruling::new(action, format!("the classifier {verb}{advice}"))
+}
+
+fn ask(words: &[String], question: &str, places: &Places) -> Result<Answer> {
+    let (program, arguments) = words.split_first().context("it has no name")?;
+    let mut command = outside::command(program, places)?;
+    // An agent's CLI obeys the settings that it finds in its working directory.
+    command.args(arguments).current_dir("/");
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    process::default_action(nix::sys::signal::Signal::SIGCHLD)?;
+    let mut child = process::detach(&mut command).spawn().context("cannot start it")?;
+    let answer = converse(&mut child, question.as_bytes(), Instant::now() + PATIENCE);
+    // It has not been reaped, so the group is still its own.
+    let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+    let (status, answer) = (child.wait()?, answer?);
+    ensure!(status.success(), "it ended with {status}");
+    serde_json::from_slice(&answer).context(r#"its answer is not like {"decision": "allow"}"#)
+}
+
+/// Returns once it has exited. No thread is used, since a box may be forked next.
+fn converse(child: &mut Child, mut question: &[u8], deadline: Instant) -> Result<Vec<u8>> {
+    let exit = pidfd_open(Pid::from_child(child), PidfdFlags::empty())?;
+    let (mut input, mut output) = (child.stdin.take(), child.stdout.take());
+    let (mut answer, mut chunk) = (Vec::new(), [0; libc::PIPE_BUF]);
+    loop {
+        let left = deadline.checked_duration_since(Instant::now());
+        let left = left.with_context(|| format!("no answer in {} seconds", PATIENCE.as_secs()))?;
+        let mut waits = vec![PollFd::new(&exit, PollFlags::IN)];
+        waits.extend(output.iter().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
+        waits.extend(input.iter().map(|pipe| PollFd::new(pipe, PollFlags::OUT)));
+        poll(&mut waits, Some(&Timespec::try_from(left)?))?;
+        let ready: Vec<_> = waits.iter().map(|wait| !wait.revents().is_empty()).collect();
+        if let Some(pipe) = output.as_mut().filter(|_| ready[1]) {
+            let size = pipe.read(&mut chunk)?;
+            answer.extend(&chunk[..size]);
+            ensure!(answer.len() <= MAX_ANSWER, "its answer is over {MAX_ANSWER} bytes");
+            output.take_if(|_| size == 0);
+        } else if ready[0] {
+            return Ok(answer);
+        } else if let Some(pipe) = input.as_mut().filter(|_| ready.last() == Some(&true)) {
+            // A pipe with room takes this much at once. It may answer without reading.
+            let sent = pipe.write(&question[..question.len().min(chunk.len())]);
+            question = &question[sent.unwrap_or(question.len())..];
+            input.take_if(|_| question.is_empty());
+        }
+    }
+}

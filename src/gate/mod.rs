@@ -1,0 +1,118 @@
+//! What happens to an agent's command: rules, then the mode, then a classifier. Nothing here
+//! prompts or prints.
+//!
+//! All of it saves prompts and states intent. Only the box is a boundary.
+
+pub mod auto_run;
+mod classifier;
+mod journal;
+mod needs;
+pub mod outside;
+
+pub use journal::record;
+
+use crate::config::{Loaded, Places};
+use crate::policy::value::CommandMode;
+use crate::rules::reach::Reach;
+use crate::rules::{Decision, Finding, Judgement, RuleSet, Whereabouts};
+use needs::Needs;
+use std::path::Path;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Action {
+    Boxed,
+    Unboxed,
+    Ask { then_boxed: bool },
+    Refuse,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Ruling {
+    pub action: Action,
+    /// For the user or the agent. It may quote the command, or a classifier.
+    pub reason: String,
+}
+
+impl Ruling {
+    pub fn new(action: Action, reason: impl Into<String>) -> Self {
+        Self { action, reason: reason.into() }
+    }
+
+    fn ask(reason: impl Into<String>) -> Self {
+        Self::new(Action::Ask { then_boxed: true }, reason)
+    }
+}
+
+/// `mode` must be the loaded policy's, so that the admin has capped it. `cwd` is absolute.
+pub fn decide(
+    places: &Places,
+    loaded: &Loaded,
+    mode: CommandMode,
+    command: &str,
+    cwd: &Path,
+) -> Ruling {
+    let rules = RuleSet::of(&loaded.policy);
+    let judgement = rules.judge(command, Whereabouts { project: &places.project, cwd });
+    let asks = Action::Ask { then_boxed: mode != CommandMode::Everything };
+    for (decision, action) in [(Decision::Deny, Action::Refuse), (Decision::Ask, asks)] {
+        let mut by_rule = judgement.findings.iter().filter(|finding| finding.rule.is_some());
+        if let Some(finding) = by_rule.find(|finding| finding.decision == decision) {
+            return Ruling::new(action, describe(finding, places));
+        }
+    }
+    let is_allowed = judgement.decision == Decision::Allow;
+    if !is_allowed && !auto_run::is_on(places) {
+        return Ruling::new(asks, "auto-run is off in this project, and no rule allows it");
+    }
+    if mode == CommandMode::Everything {
+        return Ruling::new(Action::Unboxed, "the mode is `everything`");
+    }
+    let why = why(&judgement, places);
+    let Some(script) = &judgement.script else { return Ruling::ask(why) };
+    if judgement.unboxed && !outside::runs_unnamed_project_file(script, &rules, places) {
+        return Ruling::new(Action::Unboxed, "commands.unboxed names it");
+    }
+    if is_allowed && mode != CommandMode::Sandbox {
+        return Ruling::new(Action::Boxed, why);
+    }
+
+    // The first findings are those of the parts, in their order.
+    let judged = script.parts.iter().zip(&judgement.findings);
+    let unnamed = judged.filter(|(_, finding)| finding.decision != Decision::Allow);
+    let needs = Needs::of(unnamed.map(|(part, _)| part), &loaded.policy, places);
+    let outward = (needs.reach == Reach::OutwardWrite)
+        .then(|| Ruling::ask("it writes to somewhere beyond this machine, and no rule allows it"));
+    match mode {
+        CommandMode::Sandbox => {
+            outward.unwrap_or_else(|| Ruling::new(Action::Boxed, "the mode is `sandbox`"))
+        }
+        CommandMode::AutoReview if judgement.decision != Decision::Ask => {
+            let Some(obstacle) = &needs.obstacle else {
+                return Ruling::new(Action::Boxed, "it can work in a box");
+            };
+            let ruling = match loaded.policy.classifier.0.is_empty() {
+                true => obstacle.ruling(),
+                false => classifier::consult(places, &loaded.policy, command, cwd, script, &needs),
+            };
+            outward.unwrap_or(ruling)
+        }
+        _ => Ruling::ask(why),
+    }
+}
+
+/// The first of the findings that set the verdict.
+fn why(judgement: &Judgement, places: &Places) -> String {
+    let finding = judgement.findings.iter().find(|finding| finding.decision == judgement.decision);
+    finding.map_or_else(|| "no rule allows it".into(), |finding| describe(finding, places))
+}
+
+fn describe(finding: &Finding, places: &Places) -> String {
+    match (finding.rule, finding.cause) {
+        (Some(rule), _) => {
+            let source = places.show_source(&rule.source);
+            format!("the {} rule {} matches ({source})", finding.decision, rule.text)
+        }
+        (None, Some(cause)) => cause.into(),
+        (None, None) => format!("no rule allows `{:.200}`", finding.text),
+    }
+}
