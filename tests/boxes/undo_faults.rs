@@ -6,7 +6,7 @@ use crate::undo::SHOW;
 const FILES: &str =
     "mkdir -p d/e closed; echo 1 >a; echo 2 >d/e/f; echo 3 >closed/g; ln -s a l; chmod 555 closed";
 const EDITS: &str =
-    "echo 9 >a; rm -r d l; echo 4 >d; mkdir -p l/n; echo 5 >l/n/o; echo 6 >closed/g";
+    "echo 9 >a; rm -r d l; echo 4 >d; mkdir -p l/n; echo 5 >l/n/o; echo 6 >closed/g; ln -s a m";
 /// Every call by which boxrun changes a file.
 const CALLS: [&str; 7] =
     ["write", "renameat", "unlinkat", "mkdirat", "fchmod", "symlinkat", "fchmodat"];
