@@ -14,6 +14,7 @@ mod diff;
 mod doctor;
 mod explain_agrees;
 mod files;
+mod gate;
 mod gc;
 mod git_work;
 mod hidden;
