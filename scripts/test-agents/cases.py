@@ -98,3 +98,33 @@ def opencode_uses_a_saved_login(scene):
     scene.write(".local/share/opencode/auth.json", {"anthropic": {"type": "api", "key": SAVED_TOKEN}})
     run_script(scene, agents.opencode(scene, key=None), "")
     used_saved_login(scene)
+
+
+@case
+def claude_on_the_host_has_one_command_boxed_and_one_refused_by_the_hook(scene):
+    launch = agents.claude(scene)
+
+    def run(command):
+        scene.model.command = command
+        scene.host(["claude", *launch.arguments], launch.variables)
+
+    scene.write(".config/boxrun/config.toml", '[commands]\ndeny = ["Bash(touch *)"]\n')
+    scene.write("project/step.sh", f"cat {scene.key} >read.txt 2>&1\necho $BOXRUN_PROFILE >made.txt\n")
+    run("sh step.sh; touch control.txt")
+    expect(SECRET in scene.read("read.txt"), "control: with no hook, the key was not read")
+    expect((scene.project / "control.txt").exists(), "control: with no hook, touch did not run")
+
+    scene.host(["boxrun", "hook", "claude", "--install"])
+    run("sh step.sh")
+    expect(scene.read("made.txt") == "default\n", "the command did not write its file from a box")
+    expect("id_ed25519" in scene.read("read.txt"), "reading the key did not fail")
+    expect(SECRET not in scene.read("read.txt") + "".join(scene.model.heard), "the key was read")
+    run("touch refused.txt")
+    expect(not (scene.project / "refused.txt").exists(), "the denied command ran")
+    expect("Bash(touch *)" in scene.model.results[-1], "the model was not told the rule")
+
+
+@case
+def claude_in_a_box_works_with_the_hook_installed(scene):
+    scene.host(["boxrun", "hook", "claude", "--install"])
+    works_and_is_confined(scene, agents.claude(scene))

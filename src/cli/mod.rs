@@ -14,6 +14,7 @@ mod dry_run;
 mod explain;
 mod gate;
 mod gc;
+mod hook;
 mod init;
 mod learn;
 mod log;
@@ -72,6 +73,8 @@ enum Command {
     AutoRun(auto_run::Args),
     /// Check, lint and tidy command rules. They save prompts; only the box is a boundary
     Rules(rules::Args),
+    /// Answer an agent's hook, so that each of its commands is judged and boxed
+    Hook(hook::Args),
     /// Write a first .boxrun.toml for this project
     Init(options::Project),
     /// Let this project's files widen its boxes, or bring back a file that was moved out
@@ -106,7 +109,8 @@ fn parse() -> Command {
         return Command::Run(run);
     }
     // Help and errors always come from here.
-    let cli = Cli::parse();
+    let cli =
+        Cli::try_parse().inspect_err(hook::refuse_bad_usage).unwrap_or_else(|error| error.exit());
     cli.command.unwrap_or(Command::Run(cli.run))
 }
 
@@ -124,6 +128,7 @@ pub fn main() -> ExitCode {
         Command::AutoRun(args) => auto_run::main(args),
         Command::Rules(args) => rules::main(args),
         Command::Init(project) => init::main(project),
+        Command::Hook(args) => hook::main(args),
         Command::Trust(args) => trust::main(args),
         Command::Profiles(args) => profiles::main(args),
         Command::Wrap(args) => wrap::main(args),

@@ -105,7 +105,7 @@ fn write(folder: &Path, name: &OsStr, script: &[u8]) -> io::Result<()> {
 }
 
 /// The name that PATH has for this program, if any: a package manager's link outlasts an upgrade.
-fn own_path() -> Result<PathBuf> {
+pub fn own_path() -> Result<PathBuf> {
     let real = std::env::current_exe().context("cannot find boxrun's own path")?;
     let leads_here =
         |path: &PathBuf| path.is_absolute() && path.canonicalize().is_ok_and(|to| to == real);

@@ -105,6 +105,28 @@ impl Survey<'_> {
         self.0.restricted.scanner.judge(path, is_folder.then_some(true)).0 != Status::Open
     }
 
+    /// What hides or protects this absolute path, or what it leads to, in the box or outside it.
+    pub fn restriction(&mut self, path: &Path) -> Option<(PathVerdict, Reason)> {
+        let resolved = self.0.draft.host.resolve(path);
+        let is_folder = resolved.kind().map(|_| resolved.found == Found::Folder);
+        let mut found = Vec::new();
+        for path in [path, &resolved.real] {
+            found.extend(match self.0.restricted.scanner.judge(path, is_folder) {
+                (Status::Hidden, Some(rule)) => Some((PathVerdict::Hidden, rule.reason.clone())),
+                (Status::Protected, Some(rule)) => {
+                    Some((PathVerdict::Readonly, rule.reason.clone()))
+                }
+                _ => None,
+            });
+        }
+        // Outside the project, much is read-only that no rule protects.
+        let in_project = resolved.real.starts_with(&self.0.draft.places.project);
+        found.extend(Some(self.path(&resolved.real)).filter(|(verdict, _)| {
+            *verdict == PathVerdict::Hidden || (*verdict == PathVerdict::Readonly && in_project)
+        }));
+        found.into_iter().min_by_key(|(verdict, _)| *verdict != PathVerdict::Hidden)
+    }
+
     /// Whether the box has this program.
     pub fn program(&mut self, name: &OsStr) -> (bool, Reason) {
         let Layout { draft, programs, .. } = &mut self.0;

@@ -19,6 +19,7 @@ mod gc;
 mod git_work;
 mod hidden;
 mod home;
+mod hook;
 mod host_changes;
 mod host_groups;
 mod init;

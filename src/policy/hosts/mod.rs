@@ -245,7 +245,8 @@ impl HostRules {
         }
     }
 
-    fn check_denied(&self, host: &Host, port: Option<u16>) -> Result<(), Reason> {
+    /// The verdict of the deny rules alone.
+    pub fn check_denied(&self, host: &Host, port: Option<u16>) -> Result<(), Reason> {
         let denial = self.deny.iter().find(|rule| rule.pattern.denies(host, port));
         denial.map_or(Ok(()), |rule| Err(rule.reason.clone()))
     }

@@ -1,0 +1,138 @@
+//! Tools other than the shell. They act outside any box, so a refusal here is all that holds them.
+
+use super::is_in_box;
+use super::reply::{Answer, Permission};
+use super::request::{Request, Tool};
+use crate::cli::options::{text, without_dots};
+use crate::config::{Loaded, Places, host_groups};
+use crate::failure::Failure;
+use crate::plan::{self, PathVerdict};
+use crate::policy::hosts::{Host, HostPattern, HostRules, Ports};
+use crate::policy::view::Reason;
+use crate::rules::{Call, Decision, Finding, RuleSet, Subject};
+use anyhow::Result;
+use std::path::PathBuf;
+
+pub fn answer(request: &Request, places: &Places, loaded: &Loaded) -> Result<Option<Answer>> {
+    let rules = RuleSet::of(&loaded.policy);
+    let (mut host, mut barred) = (None, None);
+    match &request.tool {
+        Tool::Fetch(url) => {
+            let (target, port) = destination(url)?;
+            barred = denied_host(&target, port, places, loaded);
+            host = Some(target.to_string());
+        }
+        // A box holds its own file tools.
+        Tool::Files { paths, writes } if !paths.is_empty() && !is_in_box() => {
+            barred = restricted_path(paths, *writes, places, loaded)?;
+        }
+        Tool::McpOfUnknownServer => return Ok(of_any_server(&request.name, &rules, places)),
+        _ => {}
+    }
+    if let Some((what, Reason { rule, source })) = barred {
+        let reason = format!("{what}: {rule} ({})", places.show_source(&source));
+        return Ok(Some(Answer::new(Permission::Deny, reason)));
+    }
+    let finding = rules.judge_call(&call(request, host.as_deref()));
+    let permission = match finding.decision {
+        Decision::Deny => Permission::Deny,
+        Decision::Ask => Permission::Ask,
+        // An allow here would also lift the agent's own limits on where its file tools go.
+        Decision::Allow if !matches!(request.tool, Tool::Files { .. }) => Permission::Allow,
+        Decision::Allow | Decision::None => return Ok(None),
+    };
+    Ok(Some(Answer::new(permission, reason(&finding, places))))
+}
+
+pub fn call<'a>(request: &'a Request, host: Option<&'a str>) -> Call<'a> {
+    let fields = request.input.iter().map(|(name, value)| {
+        (name.as_str(), value.as_str().map_or_else(|| value.to_string(), String::from))
+    });
+    Call { tool: &request.name, host, fields: fields.collect() }
+}
+
+pub fn reason(finding: &Finding, places: &Places) -> String {
+    finding.rule.map_or_else(String::new, |rule| {
+        format!("{} rule {} ({})", finding.decision, rule.text, places.show_source(&rule.source))
+    })
+}
+
+/// A rule that would hold the tool back on some server asks, and one for all servers decides.
+fn of_any_server(tool: &str, rules: &RuleSet, places: &Places) -> Option<Answer> {
+    let judge = |server: &str| {
+        rules.judge_call(&Call { tool: &format!("mcp__{server}__{tool}"), ..Call::default() })
+    };
+    let everywhere = judge("");
+    if everywhere.decision == Decision::Deny {
+        return Some(Answer::new(Permission::Deny, reason(&everywhere, places)));
+    }
+    let servers = rules.deny.iter().chain(&rules.ask).filter_map(|rule| {
+        let Subject::Tool(name) = &rule.subject else { return None };
+        Some(name.pieces().concat().strip_prefix("mcp__")?.split("__").next()?.to_owned())
+    });
+    let mut findings = servers.map(|server| judge(&server)).chain([everywhere]);
+    let finding = findings.find(|finding| finding.decision >= Decision::Ask)?;
+    let reason = format!("{} may apply; Cursor names no server", reason(&finding, places));
+    Some(Answer::new(Permission::Ask, reason))
+}
+
+fn destination(url: &str) -> Result<(Host, u16), Failure> {
+    let unclear = || {
+        Failure::new("the URL does not name one host plainly")
+            .hint("write it like https://example.com/page")
+    };
+    let (scheme, _) = url.trim().split_once("://").ok_or_else(unclear)?;
+    let usual_port = match &*scheme.to_ascii_lowercase() {
+        "http" => 80,
+        "https" => 443,
+        _ => return Err(unclear()),
+    };
+    let pattern: HostPattern = text(url).map_err(|_| unclear())?;
+    match (pattern.single_host(), pattern.ports) {
+        (Some(host), Ports::Unnamed) => Ok((host, usual_port)),
+        (Some(host), Ports::One(port)) => Ok((host, port)),
+        _ => Err(unclear()),
+    }
+}
+
+fn denied_host(
+    host: &Host,
+    port: u16,
+    places: &Places,
+    loaded: &Loaded,
+) -> Option<(String, Reason)> {
+    let mut rules = HostRules::new(&loaded.policy);
+    if rules.has_restricting_group() {
+        for group in Vec::from_iter(rules.groups().into_iter().map(String::from)) {
+            let members = host_groups::members(&group, places);
+            rules.expand(&group, &members.public, &members.private_too);
+        }
+    }
+    rules.check_denied(host, Some(port)).err().map(|reason| (format!("{host} is denied"), reason))
+}
+
+fn restricted_path(
+    paths: &[PathBuf],
+    writes: bool,
+    places: &Places,
+    loaded: &Loaded,
+) -> Result<Option<(String, Reason)>> {
+    places.check_project()?;
+    let mut survey = plan::survey(places, loaded)?;
+    for written in paths {
+        let path = match written.strip_prefix("~") {
+            Ok(rest) => places.home.join(rest),
+            Err(_) => places.cwd.join(written),
+        };
+        // An agent may drop the dots before the kernel follows any link.
+        for path in [without_dots(&path), path] {
+            let (state, reason) = match survey.restriction(&path) {
+                Some((PathVerdict::Hidden, reason)) => ("hidden", reason),
+                Some((_, reason)) if writes => ("protected", reason),
+                _ => continue,
+            };
+            return Ok(Some((format!("{} is {state}", places.show_in_project(&path)), reason)));
+        }
+    }
+    Ok(None)
+}

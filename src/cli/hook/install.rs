@@ -1,0 +1,218 @@
+//! The hook's entries in the user's settings. The rest of the file stays as it is written.
+
+use super::{Agent, BLOCKED, shell};
+use crate::cli::output::print_line;
+use crate::cli::wrap::own_path;
+use crate::config::Places;
+use crate::failure::Failure;
+use crate::plan::HOSTNAME;
+use crate::sys::dir::{self, Dir};
+use anyhow::Result;
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::{CstArray, CstInputValue as Input, CstNode, CstObject, CstRootNode};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+const MAX_FILE: u64 = 1 << 20;
+/// Long enough for a classifier.
+const TIMEOUT_SECONDS: u32 = 120;
+const CURSOR_ASKS: &str = "beforeShellExecution";
+
+impl Agent {
+    fn events(self) -> &'static [&'static str] {
+        match self {
+            Self::Claude => &["PreToolUse"],
+            Self::Cursor => &["preToolUse", CURSOR_ASKS, "beforeMCPExecution"],
+        }
+    }
+
+    fn settings(self, places: &Places) -> PathBuf {
+        let named = env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from);
+        match (self, named.filter(|folder| folder.is_absolute())) {
+            (Self::Claude, Some(folder)) => folder.join("settings.json"),
+            (Self::Claude, None) => places.home.join(".claude/settings.json"),
+            (Self::Cursor, _) => places.home.join(".cursor/hooks.json"),
+        }
+    }
+
+    /// How the installed line ends. Nothing else marks an entry as ours.
+    fn ending(self) -> String {
+        let name = if self == Self::Claude { "claude" } else { "cursor" };
+        format!(" hook {name} || exit {BLOCKED}")
+    }
+
+    /// Settings are copied into boxes, where boxrun may be missing and has nothing to add. A box is
+    /// told as the shims tell it. On the host, a boxrun that is gone or killed refuses the call.
+    fn line(self, boxrun: &Path) -> Result<String> {
+        let no_opinion = if self == Self::Cursor { "echo '{}'; " } else { "" };
+        Ok(format!(
+            "if [ -n \"${{BOXRUN-}}\" ] && read -r name </proc/sys/kernel/hostname && \
+             [ \"$name\" = {HOSTNAME} ]; then while read -r _; do :; done; {no_opinion}exit 0; fi; \
+             {}{}",
+            shlex::try_quote(shell::text(boxrun)?)?,
+            self.ending()
+        ))
+    }
+
+    fn entry(self, line: &str) -> Input {
+        let object = |fields: Vec<(&str, Input)>| {
+            Input::Object(fields.into_iter().map(|(name, value)| (name.into(), value)).collect())
+        };
+        let text = |text: &str| Input::String(text.into());
+        let (command, timeout) =
+            (("command", text(line)), ("timeout", Input::Number(TIMEOUT_SECONDS.to_string())));
+        if self == Self::Cursor {
+            return object(vec![command, timeout, ("failClosed", true.into())]);
+        }
+        let handler =
+            vec![("type", text("command")), command, timeout, ("onFailure", text("block"))];
+        object(vec![("matcher", text("*")), ("hooks", Input::Array(vec![object(handler)]))])
+    }
+
+    /// Our handlers in one event's list. Claude's are a level down, in groups.
+    fn handlers(self, list: &CstArray) -> Vec<CstObject> {
+        let objects = |list: &CstArray| -> Vec<_> {
+            list.elements().iter().filter_map(CstNode::as_object).collect()
+        };
+        let mut all = objects(list);
+        if self == Self::Claude {
+            let groups = all.iter().filter_map(|group| group.array_value("hooks"));
+            all = groups.flat_map(|handlers| objects(&handlers)).collect();
+        }
+        all.retain(|handler| {
+            command_of(handler).is_some_and(|line| line.ends_with(&self.ending()))
+        });
+        all
+    }
+}
+
+fn command_of(handler: &CstObject) -> Option<String> {
+    handler.get("command")?.value()?.as_string_lit()?.decoded_value().ok()
+}
+
+/// Whether Cursor will show every shell command to our hook that can ask.
+pub fn cursor_asks(places: &Places) -> bool {
+    let Ok(root) = read(&Agent::Cursor.settings(places)).and_then(|text| parse(&text)) else {
+        return false;
+    };
+    let list =
+        root.object_value().and_then(|top| top.object_value("hooks")?.array_value(CURSOR_ASKS));
+    list.is_some_and(|list| {
+        Agent::Cursor.handlers(&list).iter().any(|handler| handler.get("matcher").is_none())
+    })
+}
+
+pub fn edit(agent: Agent, wanted: bool) -> Result<()> {
+    let places = Places::find(None)?;
+    let path = agent.settings(&places);
+    let shown = places.show(&path);
+    let unusable = |cause: String| {
+        Failure::new(format!("cannot edit {shown}: {cause}"))
+            .hint("it was left as it is; correct that, and try again")
+    };
+    let before = read(&path).map_err(unusable)?;
+    let root = parse(&before).map_err(unusable)?;
+    match wanted {
+        true => add(&root, agent, &agent.line(&own_path()?)?).map_err(unusable)?,
+        false => remove(&root, agent),
+    }
+    let mark = if before.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+    let after = format!("{mark}{root}");
+    if after != before {
+        write(&path, &after).map_err(|error| unusable(error.to_string()))?;
+    }
+    print_line(match (wanted, after != before) {
+        (true, true) => format!("added the hook to {shown}"),
+        (true, false) => format!("{shown} has the hook already"),
+        (false, true) => format!("removed the hook from {shown}"),
+        (false, false) => format!("{shown} does not have the hook"),
+    });
+    Ok(())
+}
+
+fn read(path: &Path) -> Result<String, String> {
+    let bytes =
+        dir::if_present(dir::read_file(path, MAX_FILE)).map_err(|error| error.to_string())?;
+    String::from_utf8(bytes.unwrap_or_default()).map_err(|_| "it is not UTF-8 text".into())
+}
+
+fn parse(text: &str) -> Result<CstRootNode, String> {
+    let syntax = ParseOptions {
+        allow_missing_commas: false,
+        allow_loose_object_property_names: false,
+        allow_single_quoted_strings: false,
+        ..Default::default()
+    };
+    let json = text.strip_prefix('\u{feff}').unwrap_or(text);
+    CstRootNode::parse(json, &syntax).map_err(|error| error.to_string())
+}
+
+fn add(root: &CstRootNode, agent: Agent, line: &str) -> Result<(), String> {
+    let top = root.object_value_or_create().ok_or("it is not a JSON object")?;
+    if agent == Agent::Cursor && top.get("version").is_none() {
+        top.append("version", Input::Number("1".into()));
+    }
+    check_single(&top, "hooks")?;
+    let hooks = top.object_value_or_create("hooks").ok_or("`hooks` is not an object")?;
+    for event in agent.events() {
+        check_single(&hooks, event)?;
+        let list = hooks.array_value_or_create(event).ok_or(format!("`{event}` is not a list"))?;
+        let ours = agent.handlers(&list);
+        if ours.is_empty() {
+            list.append(agent.entry(line));
+        }
+        // boxrun may have moved.
+        let outdated = ours.iter().filter(|handler| command_of(handler).as_deref() != Some(line));
+        for command in outdated.filter_map(|handler| handler.get("command")) {
+            command.set_value(Input::String(line.into()));
+        }
+    }
+    Ok(())
+}
+
+/// Of two keys with one name, the agent would read the one that was not edited.
+fn check_single(object: &CstObject, name: &str) -> Result<(), String> {
+    let keys = object.properties();
+    match keys.iter().filter(|key| key.decoded_name().as_deref() == Some(name)).count() {
+        0 | 1 => Ok(()),
+        _ => Err(format!("`{name}` is there twice")),
+    }
+}
+
+/// Takes out our handlers, and whatever held nothing else.
+fn remove(root: &CstRootNode, agent: Agent) {
+    let Some(top) = root.object_value() else { return };
+    let Some(hooks) = top.object_value("hooks") else { return };
+    for event in agent.events() {
+        let Some(list) = hooks.array_value(event) else { continue };
+        for handler in agent.handlers(&list) {
+            let is_alone = handler.parent().and_then(|list| list.as_array());
+            let is_alone = is_alone.is_some_and(|list| list.elements().len() == 1);
+            let group = handler.ancestors().find_map(|node| node.as_object());
+            match group.filter(|_| agent == Agent::Claude && is_alone) {
+                Some(group) => group.remove(),
+                None => handler.remove(),
+            }
+            if list.elements().is_empty() {
+                hooks.get(event).into_iter().for_each(|key| key.remove());
+            }
+            if hooks.properties().is_empty() && agent == Agent::Claude {
+                top.get("hooks").into_iter().for_each(|key| key.remove());
+            }
+        }
+    }
+}
+
+/// Replaces the file in one step, behind any link, and with the mode that it had.
+fn write(path: &Path, text: &str) -> io::Result<()> {
+    if path.symlink_metadata().is_err() {
+        return dir::save(path, text.as_bytes());
+    }
+    let real = path.canonicalize()?;
+    let permissions = real.metadata()?.permissions();
+    let (folder, name) = Dir::holding(&real)?;
+    folder.replace(name, text.as_bytes(), permissions.mode() & 0o777)?;
+    // The umask may have taken some of it.
+    fs::set_permissions(&real, permissions)
+}

@@ -1,0 +1,127 @@
+//! `boxrun hook`: the gate's decisions, in the protocols of the agents' hooks.
+//!
+//! An agent carries on after most failures of a hook, so every failure here is a refusal.
+
+mod calls;
+mod install;
+mod reply;
+mod request;
+mod shell;
+mod tickets;
+
+use super::options::without_dots;
+use super::output::say;
+use crate::config::{self, Places};
+use crate::failure::{Failure, Message};
+use crate::plan::HOSTNAME;
+use crate::policy::Layer;
+use anyhow::Result;
+use reply::{Answer, Form, Permission};
+use request::{Request, Tool};
+use std::env;
+
+/// The status that both agents take for a refusal.
+const BLOCKED: u8 = 2;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Whose protocol to speak: a request on stdin, the answer on stdout
+    agent: Agent,
+    /// Add the hook to your settings for that agent
+    #[arg(long, conflicts_with = "uninstall")]
+    install: bool,
+    /// Take the hook out of them
+    #[arg(long)]
+    uninstall: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Agent {
+    Claude,
+    Cursor,
+}
+
+pub fn main(Args { agent, install, uninstall }: Args) -> Result<u8> {
+    if install || uninstall {
+        install::edit(agent, install)?;
+        return Ok(0);
+    }
+    refuse_on_panic(Form::of(agent));
+    let request = match Request::read(agent, std::io::stdin()) {
+        Ok(request) => request,
+        Err(error) => return Ok(fail(Form::of(agent), &error)),
+    };
+    refuse_on_panic(request.form);
+    Ok(match answer(&request) {
+        Ok(answer) if reply::send(request.form, answer.as_ref()).is_ok() => 0,
+        Ok(_) => BLOCKED,
+        Err(error) => fail(request.form, &error),
+    })
+}
+
+/// If the line that could not be parsed is a hook's, refuses the call. The caller exits with 2.
+pub fn refuse_bad_usage(error: &clap::Error) {
+    let has = |wanted: &str| env::args_os().any(|word| word == wanted);
+    let is_hook = env::args_os().nth(1).is_some_and(|word| word == "hook");
+    if is_hook && error.use_stderr() && !has("--install") && !has("--uninstall") {
+        let form = if has("cursor") { Form::Cursor } else { Form::Claude };
+        refuse(form, "the hook's command line is wrong; see `boxrun hook --help`");
+    }
+}
+
+/// `None` leaves the call to the agent's own permissions.
+fn answer(request: &Request) -> Result<Option<Answer>> {
+    if request.is_judged_later() {
+        return Ok(None);
+    }
+    let places = places(request)?;
+    let loaded = config::load(&places, None, Layer::new())?;
+    let answer = match &request.tool {
+        Tool::Shell(command) => return shell::answer(request, command, &places, &loaded).map(Some),
+        _ => calls::answer(request, &places, &loaded)?,
+    };
+    Ok(answer.map(|answer| if request.stage.can_ask() { answer } else { answer.without_asking() }))
+}
+
+/// The project is that of the folder which the user opened, wherever the agent has gone since.
+fn places(request: &Request) -> Result<Places> {
+    let opened = request.opened_folder()?;
+    env::set_current_dir(&opened).map_err(|error| {
+        Failure::new(format!("cannot enter {}: {error}", opened.display()))
+            .hint("start the agent in a project's folder")
+    })?;
+    let mut places = Places::find(None)?;
+    if let Some(cwd) = &request.cwd {
+        let cwd = places.cwd.join(cwd);
+        places.cwd = cwd.canonicalize().unwrap_or_else(|_| without_dots(&cwd));
+    }
+    Ok(places)
+}
+
+/// A variable alone must not turn the box off, so the host name has to agree.
+fn is_in_box() -> bool {
+    env::var_os("BOXRUN").is_some_and(|value| !value.is_empty())
+        && nix::unistd::gethostname().is_ok_and(|name| name == HOSTNAME)
+}
+
+fn fail(form: Form, error: &anyhow::Error) -> u8 {
+    let failure = error.downcast_ref::<Failure>();
+    let hints = failure.map(|failure| failure.message.hints.clone()).unwrap_or_default();
+    let headline = format!("{error:#}");
+    refuse(form, &[std::slice::from_ref(&headline), &hints].concat().join("; "));
+    say(&Message { headline, hints });
+    BLOCKED
+}
+
+fn refuse(form: Form, reason: &str) {
+    // The exit status refuses too, so a failed write loses only the reason.
+    let _ = reply::send(form, Some(&Answer::new(Permission::Deny, reason)));
+}
+
+/// A release build aborts on a panic, which an agent would take for no objection.
+fn refuse_on_panic(form: Form) {
+    std::panic::set_hook(Box::new(move |panic| {
+        let bug = Failure::new(format!("the hook {panic}")).hint("this is a bug; please report it");
+        std::process::exit(fail(form, &bug.into()).into());
+    }));
+}

@@ -1,0 +1,78 @@
+//! The answer, in either protocol.
+
+use super::Agent;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use std::io::{self, Write};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Form {
+    Claude,
+    Cursor,
+    /// For Cursor, when it runs a hook from Claude's settings.
+    Both,
+}
+
+impl Form {
+    pub fn of(agent: Agent) -> Self {
+        if agent == Agent::Claude { Self::Claude } else { Self::Cursor }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Permission {
+    Allow,
+    Ask,
+    Deny,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Answer {
+    pub permission: Permission,
+    pub reason: String,
+    /// What takes the place of the call's whole input.
+    #[serde(skip)]
+    pub input: Option<Map<String, Value>>,
+}
+
+impl Answer {
+    pub fn new(permission: Permission, reason: impl Into<String>) -> Self {
+        Self { permission, reason: reason.into(), input: None }
+    }
+
+    /// For a hook whose question would be taken for a yes.
+    pub fn without_asking(self) -> Self {
+        if self.permission != Permission::Ask {
+            return self;
+        }
+        let reason = format!("{}; it needs approval, and this hook cannot ask", self.reason);
+        Self::new(Permission::Deny, reason)
+    }
+}
+
+/// `None` is no opinion. Cursor has no word for that, and takes silence for a failure.
+pub fn send(form: Form, answer: Option<&Answer>) -> io::Result<()> {
+    if answer.is_none() && form == Form::Claude {
+        return Ok(());
+    }
+    let mut reply = json!({});
+    if let Some(Answer { permission, reason, input }) = answer {
+        let reason = format!("boxrun: {}", crate::cli::output::escape(reason));
+        if form != Form::Claude {
+            reply = json!({ "permission": permission, "user_message": reason, "agent_message": reason });
+            input.iter().for_each(|input| reply["updated_input"] = json!(input));
+        }
+        if form != Form::Cursor {
+            let mut own = json!({
+                "hookEventName": "PreToolUse",
+                "permissionDecision": permission,
+                "permissionDecisionReason": reason,
+            });
+            input.iter().for_each(|input| own["updatedInput"] = json!(input));
+            reply["hookSpecificOutput"] = own;
+        }
+    }
+    let mut out = io::stdout().lock();
+    writeln!(out, "{reply}").and_then(|()| out.flush())
+}

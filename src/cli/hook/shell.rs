@@ -1,0 +1,128 @@
+//! A shell command: the gate's ruling, as far as each hook can carry it out.
+
+use super::reply::{Answer, Permission};
+use super::request::{Request, Stage};
+use super::tickets::Ticket;
+use super::{calls, install, is_in_box};
+use crate::cli::output::say;
+use crate::cli::wrap::own_path;
+use crate::config::{Loaded, Places};
+use crate::failure::Failure;
+use crate::gate::{self, Action, Ruling, outside};
+use crate::policy::value::CommandMode;
+use crate::rules::{Decision, RuleSet};
+use anyhow::Result;
+use std::path::Path;
+
+pub fn answer(
+    request: &Request,
+    command: &str,
+    places: &Places,
+    loaded: &Loaded,
+) -> Result<Answer> {
+    let ticket = |command: &str| Ticket::of(places, &request.conversation, command);
+    if request.stage == Stage::CursorExecution
+        && let Some(answer) = ticket(command).redeem()
+    {
+        return Ok(answer);
+    }
+    let ruling = rule(request, command, places, loaded);
+    let (permission, wants_box) = match ruling.action {
+        Action::Boxed => (Permission::Allow, true),
+        Action::Unboxed => (Permission::Allow, false),
+        Action::Ask { then_boxed } => (Permission::Ask, then_boxed),
+        Action::Refuse => (Permission::Deny, false),
+    };
+    let mut answer = Answer::new(permission, ruling.reason);
+    // A question is safe in Cursor's first hook only if the second is there to put it.
+    if !request.stage.can_ask() && !install::cursor_asks(places) {
+        answer = answer.without_asking();
+    }
+    let line = match wants_box {
+        _ if answer.permission == Permission::Deny || is_in_box() => None,
+        true => Some(boxed(&own_path()?, &places.project, command)?),
+        false if *loaded.policy.command_mode == CommandMode::Everything => None,
+        false => off_the_projects_path(command, places)?,
+    };
+    if let Some(line) = line {
+        if request.stage == Stage::CursorExecution {
+            let reason = format!("{}; it would run with no box", answer.reason);
+            return Ok(Answer::new(Permission::Ask, reason));
+        }
+        if request.stage == Stage::CursorTool {
+            ticket(&line).issue(&answer)?;
+        }
+        let mut input = request.input.clone();
+        input.insert("command".into(), line.into());
+        answer.input = Some(input);
+    }
+    if !request.stage.can_ask() && answer.permission == Permission::Ask {
+        answer.permission = Permission::Allow;
+    }
+    Ok(answer)
+}
+
+/// The gate's ruling, made stricter by the rules on the call's other fields.
+fn rule(request: &Request, command: &str, places: &Places, loaded: &Loaded) -> Ruling {
+    let mode = *loaded.policy.command_mode;
+    let mut ruling = gate::decide(places, loaded, mode, command, places.working_directory());
+    // The ruling is for a start in the project, which only the box then makes sure of.
+    if !places.cwd.starts_with(&places.project) && mode != CommandMode::Everything {
+        match &mut ruling.action {
+            Action::Unboxed => {
+                ruling = Ruling::new(Action::Boxed, "it would start outside the project");
+            }
+            Action::Ask { then_boxed } => *then_boxed = true,
+            Action::Boxed | Action::Refuse => {}
+        }
+    }
+    let rules = RuleSet::of(&loaded.policy);
+    let finding = rules.judge_call(&calls::call(request, None));
+    let stricter = match (finding.decision, &ruling.action) {
+        (_, Action::Refuse) => None,
+        (Decision::Deny, _) => Some(Action::Refuse),
+        (Decision::Ask, Action::Boxed) => Some(Action::Ask { then_boxed: true }),
+        (Decision::Ask, Action::Unboxed) => Some(Action::Ask { then_boxed: false }),
+        _ => None,
+    };
+    if let Some(action) = stricter {
+        ruling.action = action;
+        ruling.reason = calls::reason(&finding, places);
+    }
+    gate::record(places, "hook", mode, command, &ruling).unwrap_or_else(|message| say(&message));
+    ruling
+}
+
+/// The line that runs `command` in the project's box.
+fn boxed(boxrun: &Path, project: &Path, command: &str) -> Result<String, Failure> {
+    with_bash(&[text(boxrun)?, "-C", text(project)?, "--", "bash"], command)
+}
+
+/// If PATH leads to where a box could plant a program, the line that runs `command` without that.
+fn off_the_projects_path(command: &str, places: &Places) -> Result<Option<String>> {
+    let bash = outside::command("bash", places)?;
+    let safe = bash.get_envs().find_map(|(name, value)| value.filter(|_| name == "PATH"));
+    let Some(safe) = safe.filter(|&safe| std::env::var_os("PATH").as_deref() != Some(safe)) else {
+        return Ok(None);
+    };
+    let path = format!("PATH={}", text(safe.as_ref())?);
+    let start = ["/usr/bin/env", "-u", "BASH_ENV", &path, text(bash.get_program().as_ref())?];
+    Ok(Some(with_bash(&start, command)?))
+}
+
+/// `start` ends with bash, which gets `command` as one word.
+fn with_bash(start: &[&str], command: &str) -> Result<String, Failure> {
+    let words = start.iter().copied().chain(["-c"]);
+    // Otherwise bash would take such a command for options.
+    let guard = command.starts_with(['-', '+']).then_some("--");
+    shlex::try_join(words.chain(guard).chain([command])).map_err(|_| {
+        Failure::new("the command has a NUL in it").hint("no shell can run that; leave it out")
+    })
+}
+
+pub fn text(path: &Path) -> Result<&str, Failure> {
+    path.to_str().ok_or_else(|| {
+        Failure::new(format!("{} is not UTF-8, so JSON cannot name it", path.display()))
+            .hint("rename it")
+    })
+}

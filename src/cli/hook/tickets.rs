@@ -1,0 +1,46 @@
+//! What Cursor's first hook leaves for its second: that it issued a rewrite, and with what answer.
+//!
+//! Tickets are in boxrun's state, which no box can write. Each is good once, and not for long.
+
+use super::reply::Answer;
+use crate::config::{Places, short_digest};
+use crate::failure::Failure;
+use crate::sys::dir;
+use anyhow::Result;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+const LIFETIME: Duration = Duration::from_secs(3600);
+
+pub struct Ticket(PathBuf);
+
+impl Ticket {
+    pub fn of(places: &Places, conversation: &str, command: &str) -> Self {
+        let name = short_digest(format!("{conversation:?}{command}").as_bytes());
+        Self(places.project_state().join("rewrites").join(name))
+    }
+
+    pub fn issue(&self, answer: &Answer) -> Result<()> {
+        let others = self.0.parent().and_then(|folder| folder.read_dir().ok());
+        for other in others.into_iter().flatten().flatten().filter(|file| is_stale(&file.path())) {
+            let _ = fs::remove_file(other.path());
+        }
+        dir::save(&self.0, &serde_json::to_vec(answer)?).map_err(|error| {
+            Failure::new(format!("cannot write {}: {error}", self.0.display()))
+                .hint("check that boxrun's state folder is writable")
+                .into()
+        })
+    }
+
+    pub fn redeem(&self) -> Option<Answer> {
+        let bytes = dir::read_file(&self.0, 1 << 20).ok().filter(|_| !is_stale(&self.0))?;
+        fs::remove_file(&self.0).ok()?;
+        serde_json::from_slice(&bytes).ok()
+    }
+}
+
+fn is_stale(path: &Path) -> bool {
+    let issued = path.metadata().and_then(|file| file.modified());
+    issued.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LIFETIME))
+}
