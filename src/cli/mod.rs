@@ -76,7 +76,7 @@ enum Command {
     /// Answer an agent's hook, so that each of its commands is judged and boxed
     Hook(hook::Args),
     /// Write a first .boxrun.toml for this project
-    Init(options::Project),
+    Init(init::Args),
     /// Let this project's files widen its boxes, or bring back a file that was moved out
     Trust(trust::Args),
     /// List or show profiles
@@ -127,8 +127,8 @@ pub fn main() -> ExitCode {
         Command::Gate(args) => gate::main(args),
         Command::AutoRun(args) => auto_run::main(args),
         Command::Rules(args) => rules::main(args),
-        Command::Init(project) => init::main(project),
         Command::Hook(args) => hook::main(args),
+        Command::Init(args) => init::main(args),
         Command::Trust(args) => trust::main(args),
         Command::Profiles(args) => profiles::main(args),
         Command::Wrap(args) => wrap::main(args),

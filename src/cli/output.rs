@@ -158,6 +158,17 @@ impl Prompt {
     }
 }
 
+/// Asks for one line. `None` at the end of the input.
+pub fn prompt(question: &str) -> Option<String> {
+    let _ = write!(io::stderr(), "{} ", escape(question));
+    let mut answer = String::new();
+    io::stdin()
+        .read_line(&mut answer)
+        .ok()
+        .filter(|&length| length > 0)
+        .map(|_| answer.trim().into())
+}
+
 pub fn print_json(value: &serde_json::Value) {
     let mut text = String::new();
     for c in format!("{value:#}").chars() {

@@ -12,7 +12,7 @@ use jsonc_parser::common::Ranged;
 use std::env;
 use std::path::{Path, PathBuf};
 
-const MANAGED: &str = "/etc/claude-code";
+pub const MANAGED: &str = "/etc/claude-code";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Dialect {
@@ -79,11 +79,18 @@ impl AgentRules {
     /// The rules of one JSON file of either kind, for `--rules`.
     pub fn of_file(text: &Text, path: &Path) -> Result<Layer> {
         let Some(Json::Object(top)) = text.json()? else { return Ok(Layer::new()) };
-        let is_cursors = ["cli.json", "cli-config.json", "permissions.json"]
-            .iter()
-            .any(|name| path.ends_with(name));
-        read_lists(text, &top, if is_cursors { Dialect::Cursor } else { Dialect::Claude }, path)
+        read_lists(text, &top, dialect_of(path), path)
     }
+}
+
+fn dialect_of(file: &Path) -> Dialect {
+    let cursors = ["cli.json", "cli-config.json", "permissions.json"];
+    if cursors.iter().any(|name| file.ends_with(name)) { Dialect::Cursor } else { Dialect::Claude }
+}
+
+/// A rule of `file`, in `[commands]` form.
+pub fn in_own_words(rule: &str, file: &Path) -> String {
+    translate(rule, dialect_of(file), file)
 }
 
 pub fn is_allow(rule: &Setting) -> bool {

@@ -13,6 +13,7 @@ macro_rules! table {
     };
 }
 
+table!(RULES: Rules = "rules.toml");
 table!(SYSTEM: System = "system.toml");
 table!(PATHS: Paths = "paths.toml");
 table!(HOSTS: BTreeMap<String, Vec<String>> = "hosts.toml");
@@ -43,6 +44,18 @@ pub struct Paths {
     pub dependencies: Vec<String>,
     pub build: Vec<String>,
     pub secrets: Vec<String>,
+}
+
+/// What `rules lint` and `rules tidy` know about programs. The file says what each list means.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rules {
+    pub interpreters: Vec<String>,
+    pub code_words: Vec<String>,
+    pub runners: Vec<String>,
+    pub families: Vec<String>,
+    pub plain: Vec<String>,
+    pub never_widened: Vec<String>,
 }
 
 /// Where programs live outside the system's folders. The file says what each field means.

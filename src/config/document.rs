@@ -65,6 +65,10 @@ impl Text {
         }
     }
 
+    pub fn is_json(&self) -> bool {
+        self.body.trim_start().starts_with(['{', '/'])
+    }
+
     /// The text as JSON, comments and final commas allowed. `None` if it is empty.
     pub fn json(&self) -> Result<Option<jsonc_parser::ast::Value<'_>>, Failure> {
         let syntax =

@@ -1,6 +1,7 @@
 //! Reads profiles and other policy files into layers that remember file and line.
 
 mod agent_rules;
+pub mod allow_list;
 pub mod amend;
 mod ceiling;
 mod cursor_ignore;
@@ -90,7 +91,7 @@ pub fn rules_in(path: &std::path::Path) -> Result<Layer> {
             .hint("give a TOML or JSON file of rules")
     };
     let text = document::Text::read(path, crate::policy::Tier::User)?.ok_or_else(missing)?;
-    match text.body.trim_start().starts_with(['{', '/']) {
+    match text.is_json() {
         true => agent_rules::AgentRules::of_file(&text, path),
         false => Ok(document::Document::parse(&text, document::Role::Config)?.layer),
     }

@@ -4,12 +4,18 @@
 //! the box is a boundary.
 
 mod command;
+pub mod lint;
+mod programs;
 pub mod reach;
 mod rule;
 mod set;
 mod shell;
+mod study;
 #[cfg(test)]
 mod tests;
+pub mod tidy;
+#[cfg(test)]
+mod tidy_tests;
 
 pub use command::{Part, Word};
 pub use rule::{Call, Rule, Subject, Wildcard};

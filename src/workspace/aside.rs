@@ -112,10 +112,14 @@ pub fn bring_back(places: &Places, kept: &Path, path: &Path) -> Result<()> {
 
 /// Writes a protected file for boxrun itself, so that no running box's supervisor moves it out.
 pub fn write_own(places: &Places, path: &Path, contents: &[u8]) -> Result<()> {
+    write_own_with_mode(places, path, contents, 0o666)
+}
+
+pub fn write_own_with_mode(places: &Places, path: &Path, contents: &[u8], mode: u32) -> Result<()> {
     let write = || {
         let (folder, name) = Dir::holding(path)?;
         vouch(places, path, &short_digest(contents))?;
-        folder.replace(name, contents, 0o666)
+        folder.replace(name, contents, mode)
     };
     write().with_context(|| format!("cannot write {}", places.show(path)))
 }

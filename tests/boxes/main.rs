@@ -46,6 +46,8 @@ mod projects;
 mod protected;
 mod review;
 mod rule_files;
+mod rule_upkeep;
+mod rungs;
 mod sandbox_json;
 mod seccomp;
 mod summary;

@@ -1,6 +1,8 @@
 //! `boxrun rules`
 
 mod check;
+mod lint;
+mod tidy;
 
 use super::options::Options;
 use super::output;
@@ -20,6 +22,10 @@ pub struct Args {
 enum Action {
     /// Give the decision on a command line, and the rule for each part of it
     Check(check::Args),
+    /// Find rules that are dead, shadowed or wider than they look; exit 1 if there are any
+    Lint(Common),
+    /// Collapse one-off allow rules into patterns, and show the difference
+    Tidy(tidy::Args),
 }
 
 /// Which rules to work on, and how to answer.
@@ -38,10 +44,21 @@ struct Common {
 pub fn main(args: Args) -> Result<u8> {
     match args.action {
         Action::Check(args) => check::main(args),
+        Action::Lint(common) => lint::main(common),
+        Action::Tidy(args) => tidy::main(args),
     }
 }
 
 impl Common {
+    fn files(&self) -> Result<(Places, Vec<PathBuf>)> {
+        let places = self.options.project.places()?;
+        let files = match &self.rules {
+            Some(file) => vec![places.cwd.join(file)],
+            None => config::allow_list::rule_files(&places)?,
+        };
+        Ok((places, files))
+    }
+
     fn load(&self) -> Result<(Places, RuleSet)> {
         let Some(file) = &self.rules else {
             let (places, loaded) = self.options.load()?;

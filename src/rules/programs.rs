@@ -1,0 +1,46 @@
+//! What the first words of a command say about all that could follow them.
+
+use crate::config::data::RULES;
+
+/// `/usr/bin/python3.12` is `python`.
+fn name(program: &str) -> &str {
+    let file = program.rsplit('/').next().unwrap_or(program);
+    Some(file.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+        .filter(|name| !name.is_empty())
+        .unwrap_or(file)
+}
+
+/// What is left of `words` after each entry of `list` that they start with.
+pub fn after<'a, 'w>(
+    list: &'a [String],
+    words: &'a [&'w str],
+) -> impl Iterator<Item = &'a [&'w str]> {
+    list.iter().filter_map(move |entry| {
+        let mut wanted = entry.split(' ');
+        let (program, rest) = words.split_first()?;
+        let rest = (wanted.next() == Some(name(program))).then_some(rest)?;
+        wanted.try_fold(rest, |rest, word| rest.get(1..).filter(|_| rest[0] == word))
+    })
+}
+
+pub fn is_among(list: &[String], words: &[&str]) -> bool {
+    after(list, words).any(<[_]>::is_empty)
+}
+
+/// Whether `words`, followed by a wildcard, can run any code.
+pub fn run_any_code(mut words: &[&str]) -> bool {
+    let is_option = |word: &&str| word.starts_with('-');
+    while let Some(rest) = after(&RULES.runners, words).next() {
+        words = &rest[rest.iter().take_while(|word| is_option(word)).count()..];
+    }
+    let takes_code = |rest: &[&str]| {
+        let at = rest.iter().position(|word| RULES.code_words.iter().any(|code| code == word));
+        match at.filter(|&at| rest[..at].iter().all(is_option)) {
+            Some(at) => rest[at] != "-m" || at + 1 == rest.len(),
+            None => {
+                rest.iter().all(|word| is_option(word) && !matches!(*word, "--version" | "--test"))
+            }
+        }
+    };
+    words.is_empty() || after(&RULES.interpreters, words).any(takes_code)
+}

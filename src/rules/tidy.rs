@@ -1,0 +1,135 @@
+//! Collapses one-off approvals into patterns, as far as each command's reach makes that safe.
+
+use super::programs::{after, is_among, run_any_code};
+use super::reach::{self, Reach};
+use super::study::Study;
+use super::{Part, Rule};
+use crate::config::data::RULES;
+
+/// What becomes of one rule of an allow list.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Fate {
+    Kept,
+    Dropped,
+    Replaced(String),
+}
+
+/// One fate for each rule. A pattern takes the place of the first of at least two that it covers.
+pub fn tidy(allow: &[Rule]) -> Vec<Fate> {
+    let studies: Vec<_> = allow.iter().map(Study::of).collect();
+    let fate = |study: &Study| if study.death(true).is_some() { Fate::Dropped } else { Fate::Kept };
+    let mut fates: Vec<_> = studies.iter().map(fate).collect();
+    // The agent that owns the file may know only one of the two languages.
+    let covers = |wide: &Study, narrow: &Study| {
+        (wide.tool() == narrow.tool() || narrow.pattern.is_none())
+            && narrow.is_allowed_by(wide.rule)
+    };
+    // From the end, so that of two equal rules the first stays.
+    for (at, study) in studies.iter().enumerate().rev() {
+        let mut others =
+            (0..studies.len()).filter(|&other| other != at && fates[other] == Fate::Kept);
+        if others.any(|other| covers(&studies[other], study)) {
+            fates[at] = Fate::Dropped;
+        }
+    }
+    for (at, study) in studies.iter().enumerate() {
+        let Some(pattern) = (fates[at] == Fate::Kept).then(|| widened(study)).flatten() else {
+            continue;
+        };
+        let is_covered = |&other: &usize| {
+            let study = &studies[other];
+            fates[other] == Fate::Kept && study.tool() == "Bash" && study.is_allowed_by(&pattern)
+        };
+        let covered: Vec<_> = (0..studies.len()).filter(is_covered).collect();
+        if let [first, _, ..] = covered[..] {
+            covered.iter().for_each(|&other| fates[other] = Fate::Dropped);
+            fates[first] = Fate::Replaced(pattern.text);
+        }
+    }
+    drop_covered_compounds(&studies, &mut fates);
+    fates
+}
+
+/// A saved `a && b` is needless once each part has a rule, though no one rule covers it.
+fn drop_covered_compounds(studies: &[Study], fates: &mut [Fate]) {
+    let single = |(study, fate): (&Study, &Fate)| match fate {
+        Fate::Replaced(text) => Some(Rule::parse(text)),
+        Fate::Kept if study.tool() == "Bash" && study.parts().len() < 2 => Some(study.rule.clone()),
+        _ => None,
+    };
+    let singles: Vec<Rule> = studies.iter().zip(fates.iter()).filter_map(single).collect();
+    let is_allowed = |part: &Part| {
+        let plain = part.to_allow();
+        !part.needs_exact_rule() && singles.iter().any(|rule| rule.matches_command(&plain))
+    };
+    for (study, fate) in studies.iter().zip(fates) {
+        let is_compound = study.is_exact() && study.parts().len() > 1;
+        if *fate == Fate::Kept && is_compound && study.parts().iter().all(is_allowed) {
+            *fate = Fate::Dropped;
+        }
+    }
+}
+
+fn widened(study: &Study) -> Option<Rule> {
+    let script =
+        study.script.as_ref().filter(|script| !script.is_elaborate && study.tool() == "Bash")?;
+    let [part] = &script.parts[..] else { return None };
+    let words: Vec<_> = part.unwrapped().iter().map(|word| word.text.as_str()).collect();
+    if part.needs_exact_rule() || part.to_allow() != words.join(" ") {
+        return None;
+    }
+    match reach::of(part) {
+        Reach::Local => {
+            let stem = stem(&words)?;
+            // A runner's reach is that of what it runs.
+            let is_harmless = |from| {
+                let head =
+                    Part { words: part.unwrapped()[from..stem.len()].to_vec(), ..Part::default() };
+                let is_final = is_among(&RULES.plain, stem) || !reach::could_go_further(&head);
+                is_final
+                    && reach::of(&head) == Reach::Local
+                    && after(&RULES.never_widened, &stem[from..]).next().is_none()
+            };
+            (0..stem.len())
+                .filter(|&from| from == 0 || run_any_code(&stem[..from]))
+                .all(is_harmless)
+                .then(|| Rule::for_command(&stem.join(" "), true))
+        }
+        Reach::Network => pinned(&words),
+        _ => None,
+    }
+}
+
+/// The fewest first words that settle what a command does.
+fn stem<'a>(words: &'a [&'a str]) -> Option<&'a [&'a str]> {
+    let is_name = |word: &&str| {
+        *word == "-m"
+            || (!word.starts_with('-')
+                && word.chars().all(|c| c.is_alphanumeric() || "-_./:@".contains(c)))
+    };
+    let settles = |stem: &&[&str]| {
+        let ends_with = |list| (0..stem.len()).any(|from| is_among(list, &stem[from..]));
+        (stem.len() > 1 || ends_with(&RULES.plain))
+            && !ends_with(&RULES.families)
+            && !run_any_code(stem)
+    };
+    let names = words.iter().take_while(|word| is_name(word)).count();
+    (1..=names).map(|length| &words[..length]).find(settles)
+}
+
+/// All up to the slash after the host, without which `host.evil` and `host@evil` would match.
+fn pinned(words: &[&str]) -> Option<Rule> {
+    let at = words.iter().position(|word| word.contains("://"))?;
+    let (scheme, rest) = words[at].split_once("://")?;
+    let (host, _) = rest.split_once('/')?;
+    let is_plain = matches!(scheme.trim_start_matches(['"', '\'']), "http" | "https")
+        && !host.is_empty()
+        && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-:".contains(c));
+    let is_only_address = !words[at + 1..].iter().any(|word| word.contains("://"));
+    let before = words[..at].join(" ");
+    let runs_more = [&RULES.never_widened, &RULES.runners, &RULES.interpreters]
+        .iter()
+        .any(|list| after(list, words).next().is_some());
+    (is_plain && is_only_address && !runs_more && !before.contains('*'))
+        .then(|| Rule::for_command(&format!("{before} {scheme}://{host}/*"), false))
+}
