@@ -17,7 +17,7 @@ pub mod tidy;
 #[cfg(test)]
 mod tidy_tests;
 
-pub use command::{Part, Word};
-pub use rule::{Call, Rule, Subject, Wildcard};
+pub use command::Part;
+pub use rule::{Call, Rule, Subject};
 pub use set::{Decision, Finding, Judgement, RuleSet, Whereabouts};
 pub use shell::{Script, split};

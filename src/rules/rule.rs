@@ -147,6 +147,8 @@ impl Rule {
 }
 
 fn bash(specifier: &str) -> Subject {
+    // A rule pasted from a web page may have no-break spaces, and would then never match.
+    let specifier = &specifier.replace(['\u{a0}', '\u{202f}'], " ");
     match specifier.split_once(':') {
         Some(("command", rest)) if rest != "*" => return Subject::Nothing,
         Some((name, value)) if FIELDS.contains(&name) => {

@@ -35,6 +35,7 @@ fn wildcards_match_as_documented() {
         ("Bash(npm run *)", &["npm run test --watch", "npm run"], &["npm install"]),
         ("Bash(ls *)", &["ls -la", "ls"], &["lsof"]),
         ("Bash(ls:*)", &["ls -la", "ls"], &["lsof"]),
+        ("Bash(ls\u{a0}*)", &["ls -la"], &["lsof"]),
         ("Bash(ls*)", &["ls -la", "lsof"], &[]),
         ("Bash(git log * main)", &["git log -5 main"], &["git log main"]),
         ("Bash(git * main)", &["git push origin main", "git -c x=y diff main"], &["git log"]),

@@ -110,9 +110,9 @@ fn hooks_path_is_protected_wherever_it_is_set() {
 #[test]
 fn file_that_gits_config_includes_is_protected() {
     let world = World::with_repository();
-    world.write("shared.gitconfig", "# mine");
-    world.host("git config include.path ../shared.gitconfig").succeeds();
-    assert_protected(&world, "", &["shared.gitconfig"]);
+    world.write("team.gitconfig", "# mine");
+    world.host("git config include.path ../team.gitconfig").succeeds();
+    assert_protected(&world, "", &["team.gitconfig"]);
 }
 
 #[test]

@@ -112,7 +112,7 @@ fn template(places: &Places) -> String {
 {protect}
 # Paths outside the project.
 # readonly = ["~/notes"]
-# writable = ["../shared-lib"]
+# writable = ["../common-lib"]
 
 [programs]
 # For profiles that do not allow every program.
