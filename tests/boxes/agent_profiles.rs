@@ -36,9 +36,10 @@ fn settings_go_in_and_never_back() {
         ("copilot", ".copilot/settings.json"),
         ("aider", ".aider.conf.yml"),
     ] {
-        world.write(&format!("../{file}"), "host");
-        in_box(&world, agent, &format!("cat ~/{file}; echo {{}} >~/{file}")).prints("host");
-        assert_eq!(world.read(&format!("../{file}")), "host");
+        let hosts = r#"{"by":"host"}"#;
+        world.write(&format!("../{file}"), hosts);
+        in_box(&world, agent, &format!("cat ~/{file}; echo {{}} >~/{file}")).prints(hosts);
+        assert_eq!(world.read(&format!("../{file}")), hosts);
     }
 }
 

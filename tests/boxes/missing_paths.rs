@@ -157,7 +157,7 @@ fn boxruns_own_writes_are_exempt() {
 
 #[test]
 fn agent_saves_its_local_settings_to_a_private_copy() {
-    for hosts in [None, Some("host")] {
+    for hosts in [None, Some(r#"{"by":"host"}"#)] {
         let world = World::new();
         let path = ".claude/settings.local.json";
         if let Some(text) = hosts {
