@@ -84,7 +84,7 @@ pub fn preview<T>(places: &Places, look: impl FnOnce(&Places, &Path) -> Result<T
 }
 
 fn name_the_clone(plan: &mut Plan, project: &Path, clone: &Path) {
-    for step in &mut plan.sandbox.steps {
+    for step in plan.mounts().into_iter().flat_map(|tree| &mut tree.steps) {
         if let Op::Bind(source, _) = &mut step.op
             && let Some(real) = rebase(source, project, clone)
         {

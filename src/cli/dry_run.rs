@@ -44,31 +44,32 @@ fn value(variable: &Variable) -> Option<Cow<'_, str>> {
 }
 
 pub fn print(plan: &Plan, as_json: bool) {
-    let Plan { isolation, sandbox, .. } = plan;
-    let command: Vec<_> = sandbox.argv.iter().map(|arg| arg.to_string_lossy()).collect();
-    let layers = sandbox.layers.iter().flat_map(|layers| &layers.trees).map(|layered| Row {
+    let Plan { isolation, launch, walls, .. } = plan;
+    let crate::plan::Walls::Mounts(tree) = walls else { return };
+    let command: Vec<_> = launch.argv.iter().map(|arg| arg.to_string_lossy()).collect();
+    let layers = tree.layers.iter().flat_map(|layers| &layers.trees).map(|layered| Row {
         op: "layer",
         at: layered.tree.to_string_lossy(),
         source: Some(layered.folder.to_string_lossy()),
         access: None,
     });
-    let rows: Vec<_> = layers.chain(sandbox.steps.iter().filter_map(row)).collect();
+    let rows: Vec<_> = layers.chain(tree.steps.iter().filter_map(row)).collect();
     if as_json {
-        let environment = sandbox.environment.iter().map(|v| (v.name.clone(), json!(value(v))));
+        let environment = launch.environment.iter().map(|v| (v.name.clone(), json!(value(v))));
         return print_json(&json!({
             "command": command,
-            "cwd": sandbox.cwd.to_string_lossy(),
+            "cwd": launch.cwd.to_string_lossy(),
             "uid": isolation.inside.uid,
             "gid": isolation.inside.gid,
             "network": isolation.network.to_string(),
             "nested": isolation.nested,
-            "enforce": sandbox.executable.is_some(),
+            "enforce": tree.executable.is_some(),
             "steps": rows,
             "environment": environment.collect::<serde_json::Map<_, _>>(),
         }));
     }
     print_line(format!("command  {command:?}"));
-    print_line(format!("cwd      {}", sandbox.cwd.display()));
+    print_line(format!("cwd      {}", launch.cwd.display()));
     print_line(format!("user     {}:{}", isolation.inside.uid, isolation.inside.gid));
     print_line(format!("network  {}", isolation.network));
     for Row { op, at, source, access } in rows {
@@ -81,7 +82,7 @@ pub fn print(plan: &Plan, as_json: bool) {
         let source = source.filter(|source| *source != at).map(|source| format!(" -> {source}"));
         print_line(format!("{:<9}{at}{}", format!("{op} {access}"), source.unwrap_or_default()));
     }
-    for variable in &sandbox.environment {
+    for variable in &launch.environment {
         print_line(format!(
             "env      {}={}",
             variable.name,

@@ -1,6 +1,6 @@
 //! The flags that shape a policy.
 
-use crate::config::{self, Loaded, Places};
+use crate::config::{self, Loaded, Places, Target};
 use crate::failure::Failure;
 use crate::policy::hosts::HostPattern;
 use crate::policy::pattern::Pattern;
@@ -33,6 +33,9 @@ pub struct Options {
     pub profile: Option<OsString>,
     #[command(flatten)]
     pub project: Project,
+    /// With --dry-run or explain: the system to plan for [default: this one]
+    #[arg(long, value_name = "SYSTEM", value_parser = target())]
+    target: Option<Target>,
 
     /// Let the box read PATH
     #[arg(long, value_name = "PATH", help_heading = "Files")]
@@ -107,7 +110,8 @@ impl Options {
 
     /// With a flag that only one command has.
     pub fn load_with(&self, flag: Option<Setting>) -> Result<(Places, Loaded)> {
-        let (places, mut flags) = (self.project.places()?, self.layer());
+        let target = self.target.unwrap_or(Target::HOST);
+        let (places, mut flags) = (Places { target, ..self.project.places()? }, self.layer());
         flags.extend(flag.map(|value| Sourced { value, source: Source::Flag }));
         let loaded = config::load(&places, self.profile.as_deref(), flags)?;
         Ok((places, loaded))
@@ -163,6 +167,11 @@ pub fn text<T: TextValue>(text: &str) -> Result<T, Failure> {
 pub fn choice<T: TextValue + Clone + Send + Sync + 'static>() -> impl TypedValueParser<Value = T> {
     let names = if let Shape::Choice(names) = <T as TextValue>::SHAPE { names } else { &[] };
     PossibleValuesParser::new(names).try_map(|name| text(&name))
+}
+
+fn target() -> impl TypedValueParser<Value = Target> {
+    PossibleValuesParser::new(["linux", "macos"])
+        .map(|name| if name == "macos" { Target::Macos } else { Target::Linux })
 }
 
 /// A name that is not UTF-8 is taken as it is, with no wildcards.

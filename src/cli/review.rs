@@ -72,7 +72,9 @@ pub fn before(places: &Places, plan: &mut Plan, say: Say) -> Result<Layer> {
         }
     };
     layer.begin().map_err(cannot)?;
-    plan.sandbox.layers = Some(layers);
+    if let Some(tree) = plan.mounts() {
+        tree.layers = Some(layers);
+    }
     Ok(layer)
 }
 

@@ -99,7 +99,7 @@ pub fn launch(
     projects::note(places);
     let is_recorded = *policy.checkpoint && *policy.workspace == WorkspaceMode::Live;
     let taken = is_recorded.then(|| checkpoint::before(places, &run, say)).transpose()?;
-    let is_layered = plan.sandbox.layers.is_some();
+    let is_layered = plan.mounts().is_some_and(|tree| tree.layers.is_some());
     let layer = is_layered.then(|| review::before(places, &mut plan, say)).transpose()?;
     let status = starting.run(places, loaded, &run, plan, say);
     if let Some(layer) = layer {

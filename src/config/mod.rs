@@ -20,11 +20,13 @@ mod properties;
 mod sandbox_json;
 pub mod schema;
 pub mod shims;
+mod target;
 pub mod trust;
 
 pub use environment_json::EnvironmentJson;
 pub use places::{Places, short_digest};
 pub use profiles::Profile;
+pub use target::Target;
 
 use crate::failure::Message;
 use crate::policy::pattern::Pattern;

@@ -1,5 +1,6 @@
 //! Where things are on this host: the login home, the project, and boxrun's own folders.
 
+use super::Target;
 use crate::failure::Failure;
 use crate::policy::Source;
 use crate::sys::user::{self, Account};
@@ -14,6 +15,7 @@ const STATE_FORMAT: &str = "v1";
 
 #[derive(Debug, Clone)]
 pub struct Places {
+    pub target: Target,
     pub account: Account,
     /// The login home, without links.
     pub home: PathBuf,
@@ -45,7 +47,7 @@ impl Places {
         };
         let config = xdg("XDG_CONFIG_HOME", ".config");
         let state = xdg("XDG_STATE_HOME", ".local/state");
-        Ok(Self { account, home, home_as_named, config, state, cwd, project })
+        Ok(Self { target: Target::HOST, account, home, home_as_named, config, state, cwd, project })
     }
 
     /// Refuses a project that would hand a box far more than a project.

@@ -96,7 +96,7 @@ proptest! {
     #[test]
     fn no_layer_lifts_the_admins(asked in layer(60), admin in layer(30)) {
         let home = std::path::PathBuf::from("/nonexistent/home");
-        let places = Places {
+        let places = Places { target: super::Target::HOST,
             account: crate::sys::user::current(),
             home_as_named: home.clone(),
             config: home.join("config"),

@@ -2,8 +2,9 @@
 
 use super::draft::Draft;
 use super::host::Found;
+use super::layers::Layers;
 use super::programs::Allowlist;
-use super::{Request, Sandbox};
+use super::{Launch, Request};
 use crate::failure::{Failure, status};
 use crate::policy::Sourced;
 use anyhow::{Result, bail};
@@ -88,10 +89,15 @@ fn rules_out(args: &[OsString], unless: &[Sourced<String>], valued: &[Sourced<St
 }
 
 /// Explains, before anything is created, why the box could not start `program`.
-pub fn check(draft: &mut Draft, sandbox: &Sandbox, allowed: &Allowlist) -> Result<()> {
-    let (program, cwd) = (&sandbox.argv[0], &sandbox.cwd);
+pub fn check(
+    draft: &mut Draft,
+    launch: &Launch,
+    layers: Option<&Layers>,
+    allowed: &Allowlist,
+) -> Result<()> {
+    let (program, cwd) = (&launch.argv[0], &launch.cwd);
     let is_path = program.as_encoded_bytes().contains(&b'/');
-    let mut candidates = sandbox.candidates().into_iter().map(|path| cwd.join(path));
+    let mut candidates = launch.candidates().into_iter().map(|path| cwd.join(path));
     let (name, profile) = (program.to_string_lossy(), draft.profile.name());
     let allow_it =
         format!("allow it once with --bin {name}, or add it to programs.allow in .boxrun.toml");
@@ -103,8 +109,8 @@ pub fn check(draft: &mut Draft, sandbox: &Sandbox, allowed: &Allowlist) -> Resul
         }
         return Ok(());
     }
-    let is_in_layer = |path| sandbox.layers.iter().any(|it| it.has(&cwd.join(&path)));
-    if sandbox.candidates().into_iter().any(is_in_layer) {
+    let is_in_layer = |path| layers.iter().any(|it| it.has(&cwd.join(&path)));
+    if launch.candidates().into_iter().any(is_in_layer) {
         return Ok(());
     }
     let installed = match is_path {

@@ -13,28 +13,30 @@ pub mod home;
 mod host;
 pub mod identity;
 mod installs;
+mod launch;
 pub mod layers;
 mod limits;
 pub mod missed;
 pub mod network;
 mod programs;
 pub mod restrict;
+pub mod seatbelt;
 mod steps;
 mod survey;
 mod switches;
 mod system;
 
 pub use environment::Variable;
+pub use launch::Launch;
 pub use limits::Limits;
 pub use steps::{EMPTY_FILE, Op, Step};
 pub use survey::{PathVerdict, Survey};
 
-use crate::config::{Loaded, Places};
+use crate::config::{Loaded, Places, Target};
 use crate::failure::Message;
 use crate::policy::Policy;
 use crate::policy::value::{NetworkMode, UserMode};
 use crate::policy::view::{Access, Node, View};
-use crate::sys::channel::raw_path;
 use anyhow::Result;
 use draft::Draft;
 use serde::{Deserialize, Serialize};
@@ -57,7 +59,8 @@ pub struct Request {
 
 pub struct Plan {
     pub isolation: Isolation,
-    pub sandbox: Sandbox,
+    pub walls: Walls,
+    pub launch: Launch,
     pub home: home::Home,
     pub network: network::Network,
     /// Folders that the host must have before the box is built.
@@ -102,35 +105,29 @@ impl Isolation {
     }
 }
 
-/// What is in a box.
+/// What keeps a box in.
+pub enum Walls {
+    Mounts(Mounts),
+    Seatbelt(seatbelt::Profile),
+}
+
+/// The file tree of a Linux box.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Sandbox {
+pub struct Mounts {
     pub layers: Option<layers::Layers>,
     pub steps: Vec<Step>,
     /// The places where the box may write, for the second layer.
     pub writable: Vec<OsString>,
     /// With `programs.enforce`, the only files and trees that may be executed.
     pub executable: Option<Vec<OsString>>,
-    pub argv: Vec<OsString>,
-    pub environment: Vec<Variable>,
-    #[serde(with = "raw_path")]
-    pub cwd: PathBuf,
 }
 
-impl Sandbox {
-    /// The paths at which the command is looked for, in order.
-    pub fn candidates(&self) -> Vec<PathBuf> {
-        let program = &self.argv[0];
-        if program.as_encoded_bytes().contains(&b'/') {
-            return vec![program.into()];
+impl Plan {
+    pub fn mounts(&mut self) -> Option<&mut Mounts> {
+        match &mut self.walls {
+            Walls::Mounts(mounts) => Some(mounts),
+            Walls::Seatbelt(_) => None,
         }
-        let path = self
-            .environment
-            .iter()
-            .filter(|variable| variable.name == "PATH" && !program.is_empty());
-        path.flat_map(|path| std::env::split_paths(&path.value))
-            .map(|folder| folder.join(program))
-            .collect()
     }
 }
 
@@ -201,21 +198,28 @@ pub fn build_with_head_start(
     let Layout { mut draft, home, programs, mut restricted, argv, environment } =
         lay_out(places, loaded, request, &halfway)?;
     let layer_holds = layers.iter().flat_map(|it| it.spare_host(&mut restricted)).collect();
-    let sandbox = Sandbox {
-        layers,
-        steps: steps::from_view(&draft.view),
-        writable: writable_places(&draft.view),
-        executable: programs.enforced(&mut draft)?,
+    let executable = programs.enforced(&mut draft)?;
+    let launch = Launch {
         argv: command::after_install(argv, request, &places.project),
         environment,
         cwd: places.working_directory().into(),
     };
-    command::check(&mut draft, &sandbox, &programs)?;
+    command::check(&mut draft, &launch, layers.as_ref(), &programs)?;
+    let walls = match places.target {
+        Target::Linux => Walls::Mounts(Mounts {
+            layers,
+            steps: steps::from_view(&draft.view),
+            writable: writable_places(&draft.view),
+            executable,
+        }),
+        Target::Macos => Walls::Seatbelt(seatbelt::Profile {}),
+    };
     let network = network::build(&mut draft);
     let Draft { folders, records, notes, .. } = draft;
     Ok(Plan {
         isolation: Isolation::of(places, &loaded.policy),
-        sandbox,
+        walls,
+        launch,
         home,
         network,
         folders,

@@ -83,7 +83,7 @@ impl Starting {
     ) -> Result<u8> {
         let signals = session::take_signals().context("cannot take over signals")?;
         let mailbox = Arc::new(Mailbox::new()?);
-        let presence = Presence::announce(places, loaded, run, &plan.sandbox.argv[0], mailbox);
+        let presence = Presence::announce(places, loaded, run, &plan.launch.argv[0], mailbox);
         let outcome = self.supervise(places, plan, signals, &presence, say);
         presence.log.finish(outcome.as_ref().map_or_else(status::of_error, |&status| status));
         presence.mailbox.take().iter().for_each(say);
@@ -112,7 +112,8 @@ impl Starting {
         let guard = Guard::new(plan.restricted, plan.isolation.nested, places, shelf, mailbox)?;
         // This needs answers from init, so it comes after all that can be done while init mounts.
         let network = network::open(plan.network, &running, places, presence, witness.clone())?;
-        running.build(plan.sandbox)?;
+        let crate::plan::Walls::Mounts(tree) = plan.walls else { bail!("not a Linux box") };
+        running.build(tree, plan.launch)?;
 
         // The guard and the network have threads of their own, since this one may wait on the terminal.
         let guard = Mutex::new(guard);

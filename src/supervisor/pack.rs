@@ -84,10 +84,12 @@ fn run(places: &Places, origin: &Origin, checkout: &Checkout, record: &Record) -
     let request = Request { args: args.map(Into::into).into(), ..Request::default() };
     let mut plan = plan::build(places, &loaded, &request)?;
     let mount = [Op::Make(Kind::Folder), Op::Bind(checkout.path(), Access::Writable)];
-    plan.sandbox.steps.extend(mount.map(|op| Step { at: CLONE.into(), op }));
-    plan.sandbox.writable.push(CLONE.into());
+    if let Some(tree) = plan.mounts() {
+        tree.steps.extend(mount.map(|op| Step { at: CLONE.into(), op }));
+        tree.writable.push(CLONE.into());
+    }
     for (name, value) in origin.identity.clone() {
-        plan.sandbox.environment.push(Variable { name, value: value.into(), private: false });
+        plan.launch.environment.push(Variable { name, value: value.into(), private: false });
     }
     match starting.run(places, &loaded, &checkout.run, plan, &|_| {})? {
         status::TIMED_OUT => bail!("it took over {}", Time(TIMEOUT)),

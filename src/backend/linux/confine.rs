@@ -1,6 +1,6 @@
 //! Gives up capabilities, and puts Landlock behind the mounts as a second layer.
 
-use crate::plan::Sandbox;
+use crate::plan::Mounts;
 use caps::CapSet;
 use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
@@ -46,10 +46,10 @@ fn has_file_rules() -> bool {
 }
 
 /// Applies as much as this kernel offers. Only `programs.enforce` cannot do without.
-pub fn landlock(sandbox: &Sandbox, nested: bool) -> io::Result<()> {
+pub fn landlock(tree: &Mounts, nested: bool) -> io::Result<()> {
     // A process under file rules cannot mount.
     let file_rules = !nested && has_file_rules();
-    if sandbox.executable.is_some() && !file_rules {
+    if tree.executable.is_some() && !file_rules {
         return Err(io::Error::other("programs.enforce needs Landlock, which this kernel lacks"));
     }
     let handled = AccessFs::from_all(ABI::V3);
@@ -61,9 +61,9 @@ pub fn landlock(sandbox: &Sandbox, nested: bool) -> io::Result<()> {
     if file_rules {
         let root = ["/".into()];
         let write = handled & !(AccessFs::Execute | AccessFs::MakeBlock | AccessFs::MakeChar);
-        let executable = sandbox.executable.as_deref().unwrap_or(&root);
+        let executable = tree.executable.as_deref().unwrap_or(&root);
         for (paths, access) in
-            [(&root[..], READ), (&sandbox.writable, write), (executable, AccessFs::Execute.into())]
+            [(&root[..], READ), (&tree.writable, write), (executable, AccessFs::Execute.into())]
         {
             for path in paths {
                 allow(

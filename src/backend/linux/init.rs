@@ -7,7 +7,7 @@ use super::sockets::Maker;
 use super::terminal::{Terminal, TerminalSetup};
 use super::{confine, limits, observe, seccomp};
 use crate::failure::status;
-use crate::plan::{HOSTNAME, Isolation, Sandbox};
+use crate::plan::{HOSTNAME, Isolation, Launch, Mounts};
 use crate::policy::quantity::Time;
 use crate::policy::value::NetworkMode;
 use crate::sys::netlink::Routing;
@@ -70,22 +70,22 @@ fn start(
 
     // Meanwhile, the supervisor makes the plan and prepares the host.
     let as_root = isolation.outside.uid == 0;
-    let (sandbox, process_rlimit, doors) = loop {
+    let (tree, launch, process_rlimit, doors) = loop {
         await_order(supervisor, sockets, None, Deadline::NEVER).during(Stage::Supervise)?;
         match supervisor.receive().during(Stage::Supervise)? {
             Some((Order::Begin(early), _)) => root.begin(early, as_root),
-            Some((Order::Build { sandbox, process_rlimit }, doors)) => {
-                break (sandbox, process_rlimit, doors);
+            Some((Order::Build { tree, launch, process_rlimit }, doors)) => {
+                break (tree, launch, process_rlimit, doors);
             }
             _ => return Err(Fault::new(Stage::Supervise, io::ErrorKind::BrokenPipe.into())),
         }
     };
-    root.fill_and_enter(&sandbox, as_root)?;
+    root.fill_and_enter(&tree, as_root)?;
     supervisor
         .send_with(&Event::Built, &[user.as_fd(), mounts.as_fd()])
         .during(Stage::Supervise)?;
     drop((user, mounts));
-    unistd::chdir(&sandbox.cwd).during(Stage::Enter(label(&sandbox.cwd)))?;
+    unistd::chdir(&launch.cwd).during(Stage::Enter(label(&launch.cwd)))?;
 
     // The terminal comes from the box's own /dev/pts, and the host's is closed.
     let terminal = terminal.map(|setup| {
@@ -100,9 +100,10 @@ fn start(
 
     SigSet::from(Signal::SIGCHLD).thread_set_mask().during(Stage::Supervise)?;
     let command = process::fork(|| {
-        let Err(fault) = limits::submit(&doors, process_rlimit)
-            .during(Stage::Limits)
-            .and_then(|()| become_command(&sandbox, isolation, terminal.as_ref(), supervisor));
+        let Err(fault) =
+            limits::submit(&doors, process_rlimit).during(Stage::Limits).and_then(|()| {
+                become_command(&tree, &launch, isolation, terminal.as_ref(), supervisor)
+            });
         let _ = supervisor.send(&Event::Failed(fault));
         status::REFUSED
     });
@@ -124,7 +125,8 @@ pub fn enter_namespaces(isolation: &Isolation) -> io::Result<()> {
 }
 
 fn become_command(
-    sandbox: &Sandbox,
+    tree: &Mounts,
+    launch: &Launch,
     isolation: &Isolation,
     terminal: Option<&Terminal>,
     supervisor: &Supervisor,
@@ -134,7 +136,7 @@ fn become_command(
         terminal.give_to(unistd::getpid()).during(Stage::Terminal)?;
     }
     // Init stays outside the Landlock domain, which puts it further out of the command's reach.
-    confine::landlock(sandbox, isolation.nested).during(Stage::Landlock)?;
+    confine::landlock(tree, isolation.nested).during(Stage::Landlock)?;
 
     if isolation.observed {
         let sent = match observe::install() {
@@ -147,20 +149,20 @@ fn become_command(
     // Rust ignores SIGPIPE, and that would be inherited.
     process::default_action(Signal::SIGPIPE).during(Stage::Supervise)?;
     SigSet::empty().thread_set_mask().during(Stage::Supervise)?;
-    Err(Fault::new(Stage::Execute(label(&sandbox.argv[0])), execute(sandbox)))
+    Err(Fault::new(Stage::Execute(label(&launch.argv[0])), execute(launch)))
 }
 
 /// Like `execvpe`, but with the box's PATH, and it never hands a file to a shell.
-fn execute(sandbox: &Sandbox) -> io::Error {
+fn execute(launch: &Launch) -> io::Error {
     use nix::errno::Errno;
     let c_string = |text: &OsStr| CString::new(text.as_bytes()).unwrap_or_default();
-    let argv: Vec<_> = sandbox.argv.iter().map(|arg| c_string(arg)).collect();
+    let argv: Vec<_> = launch.argv.iter().map(|arg| c_string(arg)).collect();
     let assignments =
-        sandbox.environment.iter().map(|v| [v.name.as_ref(), &*v.value].join(OsStr::new("=")));
+        launch.environment.iter().map(|v| [v.name.as_ref(), &*v.value].join(OsStr::new("=")));
     let environment: Vec<_> = assignments.map(|assignment| c_string(&assignment)).collect();
 
     let mut cause = Errno::ENOENT;
-    for candidate in sandbox.candidates() {
+    for candidate in launch.candidates() {
         match unistd::execve(&c_string(candidate.as_os_str()), &argv, &environment) {
             Err(Errno::ENOENT | Errno::ENOTDIR) => {}
             Err(Errno::EACCES) => cause = Errno::EACCES,

@@ -23,7 +23,7 @@ pub use protocol::{Event, Order, Recipient};
 pub use terminal::TerminalSetup;
 
 use crate::failure::{Failure, Message};
-use crate::plan::{Isolation, Sandbox};
+use crate::plan::{Isolation, Launch, Mounts};
 use crate::sys::{channel, process};
 use anyhow::{Context, Result};
 use nix::sched::CloneFlags;
@@ -81,10 +81,11 @@ impl Running {
     }
 
     /// Has the box built and its command started.
-    pub fn build(&self, sandbox: Sandbox) -> Result<()> {
+    pub fn build(&self, tree: Mounts, launch: Launch) -> Result<()> {
         let limits = limits::Enforced::new(&self.isolation)?;
         let limits = self.limits.get_or_init(|| limits);
-        let order = Order::Build { sandbox: sandbox.into(), process_rlimit: limits.process_rlimit };
+        let order =
+            Order::Build { tree: tree.into(), launch, process_rlimit: limits.process_rlimit };
         let doors = limits.doors()?;
         // If the box is gone, the next event says so.
         let _ = self.channel.send_with(&order, &Vec::from_iter(doors.iter().map(AsFd::as_fd)));

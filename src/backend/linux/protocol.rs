@@ -1,6 +1,6 @@
 //! What the supervisor and the box's init say to each other.
 
-use crate::plan::{Sandbox, Step};
+use crate::plan::{Launch, Mounts, Step};
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::time::Duration;
@@ -12,7 +12,8 @@ pub enum Order {
     /// The host is ready: build the root and start the command. Comes with the doors of the
     /// cgroups that the command is to join.
     Build {
-        sandbox: Box<Sandbox>,
+        tree: Box<Mounts>,
+        launch: Launch,
         process_rlimit: Option<u32>,
     },
     Signal(i32, Recipient),

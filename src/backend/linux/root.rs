@@ -5,7 +5,7 @@
 
 use super::protocol::{During, Fault, Stage, label};
 use crate::plan::layers::Layers;
-use crate::plan::{Op, Sandbox, Step, head_start};
+use crate::plan::{Mounts, Op, Step, head_start};
 use crate::policy::view::{Access, Kind};
 use crate::sys::mount::{Attributes, Depth, Mount};
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
@@ -48,18 +48,18 @@ impl Root {
         self.done = self.fill(&early, None, as_root).is_ok().then_some(early);
     }
 
-    pub fn fill_and_enter(mut self, sandbox: &Sandbox, as_root: bool) -> Result<(), Fault> {
-        let layers = sandbox.layers.as_ref();
+    pub fn fill_and_enter(mut self, tree: &Mounts, as_root: bool) -> Result<(), Fault> {
+        let layers = tree.layers.as_ref();
         // A layer changes what the host's paths lead to, so no mount may come before it.
         let done = self.done.as_ref().filter(|done| done.is_empty() || layers.is_none());
-        let remaining = done.and_then(|done| head_start::remaining(&sandbox.steps, done));
+        let remaining = done.and_then(|done| head_start::remaining(&tree.steps, done));
         if remaining.is_none() {
             self = self.start_over().during(Stage::Root)?;
         }
         if let Some(layers) = layers {
             super::layers::cover_host(layers).during(Stage::Mount("the review layer".into()))?;
         }
-        self.fill(remaining.unwrap_or_else(|| sandbox.steps.iter().collect()), layers, as_root)?;
+        self.fill(remaining.unwrap_or_else(|| tree.steps.iter().collect()), layers, as_root)?;
         for mount in self.builder.to_seal.iter().chain([&self.mount]) {
             mount.restrict(READONLY, Depth::ThisMount).during(Stage::Root)?;
         }
