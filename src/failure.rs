@@ -20,7 +20,8 @@ pub mod status {
 }
 
 /// What to tell the user: one line for the cause, then lines that lead to the fix.
-#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
+#[cfg_attr(unix, derive(serde::Serialize, serde::Deserialize))]
 pub struct Message {
     pub headline: String,
     pub hints: Vec<String>,
