@@ -2,7 +2,6 @@
 
 use super::batch;
 use super::progress::Progress;
-use crate::backend::linux::probe;
 use crate::config::Places;
 use crate::failure::{Failure, Message};
 use crate::plan::Plan;
@@ -59,9 +58,7 @@ pub fn before(places: &Places, plan: &mut Plan, say: Say) -> Result<Layer> {
     }
     layers.method = match earlier {
         Some(method) => method,
-        None if !layers.holds(&layers.state) && probe::layers(&plan.isolation, &layers) => {
-            Method::Overlay
-        }
+        None if !layers.holds(&layers.state) && can_overlay(plan, &layers) => Method::Overlay,
         None => {
             say(&Message::new("overlayfs cannot be used for this project, so the box gets a copy"));
             let hidden = plan.restricted.found.with(Status::Hidden).map(|(path, _)| path);
@@ -76,6 +73,16 @@ pub fn before(places: &Places, plan: &mut Plan, say: Say) -> Result<Layer> {
         tree.layers = Some(layers);
     }
     Ok(layer)
+}
+
+#[cfg(target_os = "linux")]
+fn can_overlay(plan: &Plan, layers: &Layers) -> bool {
+    crate::backend::linux::probe::layers(&plan.isolation, layers)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn can_overlay(_: &Plan, _: &Layers) -> bool {
+    false
 }
 
 /// Gives all that is pending. If that cannot be noted now, the next call works it out.

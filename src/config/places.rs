@@ -26,6 +26,8 @@ pub struct Places {
     /// Where boxrun was started.
     pub cwd: PathBuf,
     pub project: PathBuf,
+    /// The user's own folder, if `project` is a clone of it in boxrun's state.
+    pub original: Option<PathBuf>,
 }
 
 impl Places {
@@ -47,7 +49,27 @@ impl Places {
         };
         let config = xdg("XDG_CONFIG_HOME", ".config");
         let state = xdg("XDG_STATE_HOME", ".local/state");
-        Ok(Self { target: Target::HOST, account, home, home_as_named, config, state, cwd, project })
+        let (target, original) = (Target::HOST, None);
+        Ok(Self { target, account, home, home_as_named, config, state, cwd, project, original })
+    }
+
+    /// The places of a box that works in `clone`, where it is. The state stays the project's.
+    pub fn in_clone(&self, clone: &Path) -> Self {
+        let inside = self.working_directory().strip_prefix(&self.project).unwrap_or("".as_ref());
+        let cwd: PathBuf = clone.iter().chain(inside).collect();
+        // The clone may lack that folder, or have a link in its place.
+        let has_cwd = cwd.canonicalize().is_ok_and(|real| real == cwd && real.is_dir());
+        Self {
+            cwd: if has_cwd { cwd } else { clone.into() },
+            project: clone.into(),
+            original: Some(self.own_project().into()),
+            ..self.clone()
+        }
+    }
+
+    /// The project as the user knows it, whichever folder the box works in.
+    pub fn own_project(&self) -> &Path {
+        self.original.as_ref().unwrap_or(&self.project)
     }
 
     /// Refuses a project that would hand a box far more than a project.
@@ -85,7 +107,7 @@ impl Places {
     }
 
     pub fn project_state(&self) -> PathBuf {
-        self.shared_state().join("projects").join(folder_name(&self.project))
+        self.shared_state().join("projects").join(folder_name(self.own_project()))
     }
 
     /// A source for a message. The project's own files go by their short names.

@@ -103,6 +103,7 @@ proptest! {
             state: home.join("state"),
             cwd: home.join("project"),
             project: home.join("project"),
+            original: None,
             home,
         };
         let named = admin.iter().map(|own| Sourced { value: own.key().name, source: Source::Flag });

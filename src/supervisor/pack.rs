@@ -13,7 +13,6 @@ use crate::policy::{Policy, Setting, Source, Sourced};
 use crate::sys::process;
 use crate::workspace::branch::{Checkout, Origin, Record, git};
 use anyhow::{Result, bail};
-use nix::sys::signal::Signal;
 use nix::sys::wait::{WaitStatus, waitpid};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use std::fs::{self, File};
@@ -53,7 +52,8 @@ pub fn pack(
 
 fn redirect(output: &File, errors: &File) -> Result<()> {
     nix::unistd::setsid()?;
-    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?;
     dup2_stdin(File::open("/dev/null")?)?;
     dup2_stdout(output)?;
     Ok(dup2_stderr(errors)?)

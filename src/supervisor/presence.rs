@@ -34,7 +34,7 @@ impl Presence {
             run: run.to_string(),
             pid: std::process::id(),
             started: record::now(),
-            project: places.project.to_string_lossy().into(),
+            project: places.own_project().to_string_lossy().into(),
             profile: start.profile.clone(),
             program: start.program.clone(),
             network: loaded.policy.network.value.to_string(),

@@ -2,7 +2,14 @@
 //!
 //! Every step goes through a directory descriptor, follows no link and never waits on a FIFO.
 
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
+#[cfg_attr(target_os = "linux", path = "dir/linux.rs")]
+#[cfg_attr(target_os = "macos", path = "dir/macos.rs")]
+mod system;
+
+#[cfg(target_os = "linux")]
+pub use system::descriptor_path;
+
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RawMode, Stat};
 use rustix::io::Errno;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -11,6 +18,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
+use system::Unopened;
 
 const DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 const FILE: OFlags =
@@ -38,8 +46,7 @@ impl Dir {
     /// Opens the folder that holds the absolute `path`, unless a link is on the way to it.
     pub fn holding(path: &Path) -> io::Result<(Self, &OsStr)> {
         let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-        let no_links = fs::ResolveFlags::NO_SYMLINKS;
-        Ok((Self(fs::openat2(fs::CWD, folder, DIRECTORY, Mode::empty(), no_links)?), name))
+        Ok((Self(system::open_without_links(folder, DIRECTORY)?), name))
     }
 
     pub fn child(&self, name: &OsStr) -> io::Result<Self> {
@@ -84,7 +91,7 @@ impl Dir {
     }
 
     pub fn make_dir(&self, name: &OsStr, mode: u32) -> io::Result<()> {
-        Ok(fs::mkdirat(&self.0, name, Mode::from_raw_mode(mode))?)
+        Ok(fs::mkdirat(&self.0, name, as_mode(mode))?)
     }
 
     pub fn make_link(&self, name: &OsStr, target: &Path) -> io::Result<()> {
@@ -104,7 +111,15 @@ impl Dir {
     /// Creates a file that did not exist.
     pub fn new_file(&self, name: &OsStr, mode: u32) -> io::Result<File> {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        Ok(fs::openat(&self.0, name, flags, Mode::from_raw_mode(mode))?.into())
+        Ok(fs::openat(&self.0, name, flags, as_mode(mode))?.into())
+    }
+
+    /// Creates a copy of `original`, which shares its blocks where the file system can do that.
+    pub fn new_copy(&self, name: &OsStr, original: &File) -> io::Result<()> {
+        let new = system::duplicate(original, self, name)?;
+        let like = original.metadata()?;
+        new.set_modified(like.modified()?)?;
+        new.set_permissions(like.permissions())
     }
 
     /// Replaces `name` in one step: a reader sees the old file or all of the new one.
@@ -160,25 +175,22 @@ impl Dir {
 
     /// Opens a folder, first giving its owner back any permission that was taken away.
     pub fn reopen_for_owner(&self, name: &OsStr) -> io::Result<Self> {
-        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        Self::reopen(fs::openat(&self.0, name, flags, Mode::empty())?)
+        Self::reopen(&Unopened::within(self, name)?)
     }
 
     /// Like `holding`, but gives the folder's owner back any permission that was taken away.
     pub fn reclaim_holding(path: &Path) -> io::Result<(Self, &OsStr)> {
         let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let no_links = fs::ResolveFlags::NO_SYMLINKS;
-        Ok((Self::reopen(fs::openat2(fs::CWD, folder, flags, Mode::empty(), no_links)?)?, name))
+        Ok((Self::reopen(&Unopened::at(folder)?)?, name))
     }
 
-    fn reopen(handle: OwnedFd) -> io::Result<Self> {
-        let mode = Mode::from_raw_mode(fs::fstat(&handle)?.st_mode);
-        if !mode.contains(Mode::RWXU) {
-            // By descriptor, so that a link swapped in meanwhile is not followed.
-            fs::chmod(descriptor_path(handle.as_fd()), mode | Mode::RWXU)?;
+    fn reopen(folder: &Unopened) -> io::Result<Self> {
+        let raw = folder.stat()?.st_mode;
+        let mode = Mode::from_raw_mode(raw);
+        if FileType::from_raw_mode(raw).is_dir() && !mode.contains(Mode::RWXU) {
+            folder.set_mode(mode | Mode::RWXU)?;
         }
-        Ok(Self(fs::openat(&handle, ".", DIRECTORY, Mode::empty())?))
+        folder.open_folder()
     }
 
     /// Opens the user's own file even if its mode forbids that. The mode is left as it was.
@@ -211,17 +223,16 @@ impl Dir {
         if mode.contains(needed) || stat.st_uid != rustix::process::geteuid().as_raw() {
             return action();
         }
-        let handle = fs::openat(
-            &self.0,
-            name,
-            OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-            Mode::empty(),
-        )?;
-        let path = descriptor_path(handle.as_fd());
-        fs::chmod(&path, mode | needed)?;
+        let file = Unopened::within(self, name)?;
+        file.set_mode(mode | needed)?;
         let outcome = action();
-        fs::chmod(&path, mode)?;
+        file.set_mode(mode)?;
         outcome
+    }
+
+    /// Returns once all that was written to this folder's file system is on the disk.
+    pub fn sync_file_system(&self) -> io::Result<()> {
+        system::sync_file_system(self)
     }
 
     /// Takes this folder's lock if nobody holds it. It ends with the descriptor.
@@ -240,9 +251,13 @@ impl AsFd for Dir {
     }
 }
 
-/// A path that names exactly the file behind `fd`.
-pub fn descriptor_path(fd: BorrowedFd) -> PathBuf {
-    format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&fd)).into()
+/// A file's permission bits, which are narrower on some systems.
+pub fn permissions(stat: &Stat) -> u32 {
+    (u64::from(stat.st_mode) & 0o7777) as u32
+}
+
+pub fn as_mode(permissions: u32) -> Mode {
+    Mode::from_raw_mode(permissions as RawMode)
 }
 
 /// A name that no other process on this host is making.

@@ -165,12 +165,12 @@ fn fingerprint(folder: &Dir, name: &OsStr, levels: usize) -> io::Result<String> 
 
 /// Copies files, links and folders. Anything else is left out.
 fn copy(from: &Dir, name: &OsStr, to: &Dir, new_name: &OsStr, levels: usize) -> io::Result<()> {
-    let mode = from.stat(name)?.st_mode;
-    match FileType::from_raw_mode(mode) {
+    let stat = from.stat(name)?;
+    match FileType::from_raw_mode(stat.st_mode) {
         FileType::Symlink => to.make_link(new_name, &from.read_link(name)?),
         FileType::RegularFile => {
             let contents = dir::read_all(&from.file(name)?, MAX_FILE)?;
-            to.new_file(new_name, mode & 0o777)?.write_all(&contents)
+            to.new_file(new_name, dir::permissions(&stat) & 0o777)?.write_all(&contents)
         }
         FileType::Directory if levels == 0 => Err(io::Error::other("it has too many levels")),
         FileType::Directory => {

@@ -5,7 +5,7 @@ use super::item::{Change, Item, Why};
 use super::scope::{self, Scope};
 use super::store::{self, Store};
 use super::tree::{self, Tree};
-use crate::sys::dir::{Dir, if_present};
+use crate::sys::dir::{self, Dir, if_present};
 use rustix::fs::{FileType, Stat};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -122,7 +122,7 @@ impl Walker<'_> {
         }
         if FileType::from_raw_mode(stat.st_mode).is_dir() {
             let (nothing, item) =
-                (Snapshot::default(), Item::Folder { mode: stat.st_mode & 0o7777 });
+                (Snapshot::default(), Item::Folder { mode: dir::permissions(&stat) });
             let depth = self.path.iter().count();
             // An error here would let a box make its run impossible to undo.
             if depth > MAX_DEPTH {

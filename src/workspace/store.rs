@@ -40,17 +40,24 @@ impl Store {
         }
         // The file may be changing, so the copy is named for what was really copied.
         file.rewind()?;
+        self.keep(file.take(known.1))
+    }
+
+    pub fn add_bytes(&self, contents: &[u8]) -> io::Result<(Digest, u64)> {
+        self.keep(contents)
+    }
+
+    fn keep(&self, contents: impl Read) -> io::Result<(Digest, u64)> {
         let draft = OsStr::new("draft");
         self.folder.remove(draft)?;
-        let copied = copy(file.take(known.1), self.folder.new_file(draft, 0o400)?).and_then(
-            |(digest, size)| {
+        let copied =
+            copy(contents, self.folder.new_file(draft, 0o400)?).and_then(|(digest, size)| {
                 let path = self.path_of(&digest);
                 let (folder, name) = self
                     .folder
                     .walk_to(path.strip_prefix(&self.path).unwrap_or(&path), Dir::child_or_new)?;
                 self.folder.rename(draft, &folder, name).map(|()| (digest, size))
-            },
-        );
+            });
         copied.inspect_err(|_| _ = self.folder.remove(draft))
     }
 

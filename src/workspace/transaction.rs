@@ -10,8 +10,8 @@ use super::snapshot::Progress;
 use super::store::Store;
 use super::tree::{self, Tree};
 use crate::config::Places;
-use crate::sys::dir::{Dir, if_present};
-use rustix::fs::{self, AtFlags, FileType, Mode};
+use crate::sys::dir::{Dir, as_mode, if_present};
+use rustix::fs::{self, AtFlags, FileType};
 use rustix::io::Errno;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -49,7 +49,7 @@ pub fn commit(
             }))?;
         }
     }
-    fs::syncfs(Dir::open(&store.path)?)?;
+    Dir::open(&store.path)?.sync_file_system()?;
     tree::save(
         &store.path.join(JOURNAL),
         FORMAT,
@@ -93,14 +93,14 @@ pub fn resume(
     for change in changes.iter().rev() {
         let mode = match (&change.new, &change.old) {
             (Some(Item::Folder { mode }), _) | (None, Some(Item::Folder { mode })) => {
-                Mode::from_raw_mode(*mode)
+                as_mode(*mode)
             }
             _ => continue,
         };
         let _ =
             opened(&tree, &change.path, |folder, name| Ok(fs::fchmod(folder.child(name)?, mode)?));
     }
-    fs::syncfs(Dir::open(&tree.root)?)?;
+    Dir::open(&tree.root)?.sync_file_system()?;
     std::fs::remove_file(journal)?;
     Ok(Some(left))
 }
@@ -190,7 +190,7 @@ fn place(tree: &Tree, store: &Store, Change { path, old, new }: &Change) -> io::
         Item::Link(target) => folder.make_link(draft, target.as_ref()),
         Item::File { mode, digest, .. } => folder.new_file(draft, 0o600).and_then(|file| {
             store.copy_to(digest, &file)?;
-            Ok(fs::fchmod(&file, Mode::from_raw_mode(*mode))?)
+            Ok(fs::fchmod(&file, as_mode(*mode))?)
         }),
     };
     drafted

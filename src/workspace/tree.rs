@@ -64,7 +64,7 @@ pub fn describe(
     stat: &Stat,
     read: impl FnOnce(&File) -> io::Result<(Digest, u64)>,
 ) -> io::Result<Item> {
-    let mode = stat.st_mode & 0o7777;
+    let mode = dir::permissions(stat);
     Ok(match FileType::from_raw_mode(stat.st_mode) {
         FileType::Directory => Item::Folder { mode },
         FileType::Symlink => Item::Link(folder.read_link(name)?.into()),

@@ -5,6 +5,7 @@
 
 mod fetch;
 pub mod git;
+#[cfg_attr(not(target_os = "linux"), path = "no_mount.rs")]
 mod mount;
 
 pub use fetch::Fetched;

@@ -72,17 +72,11 @@ fn copy(from: &Dir, to: &Dir, name: &OsStr, stat: &Stat, is_hidden: bool) -> io:
         FileType::Symlink => to.make_link(name, &from.read_link(name)?)?,
         FileType::RegularFile if is_hidden => drop(to.new_file(name, 0o600)?),
         FileType::RegularFile => {
-            let mut original = match from.file_despite_mode(name) {
+            match from.file_despite_mode(name) {
                 // It is another user's, and a box could not read it either.
-                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Ok(false),
-                opened => opened?,
-            };
-            let mut new = to.new_file(name, 0o600)?;
-            if fs::ioctl_ficlone(&new, &original).is_err() {
-                io::copy(&mut original, &mut new)?;
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+                original => to.new_copy(name, &original?)?,
             }
-            new.set_modified(original.metadata()?.modified()?)?;
-            fs::fchmod(&new, Mode::from_raw_mode(stat.st_mode))?;
         }
         _ => {}
     }

@@ -9,7 +9,7 @@ use crate::workspace::store::Store;
 use crate::workspace::tree::Tree;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
-use std::io::{self, Seek, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 const CONFIGS: [&str; 2] = ["config", "config.worktree"];
@@ -123,11 +123,7 @@ impl<'a> Disarmer<'a> {
         if before.is_none_or(|before| !before.is_empty()) {
             return Ok(Verdict::Refused);
         }
-        let mut file: std::fs::File =
-            rustix::fs::memfd_create("config", rustix::fs::MemfdFlags::CLOEXEC)?.into();
-        file.write_all(&config::render(&harmless))?;
-        file.rewind()?;
-        let (digest, size) = self.store.add(&file)?;
+        let (digest, size) = self.store.add_bytes(&config::render(&harmless))?;
         Ok(Verdict::Reduced(Item::File { mode: *mode, size, digest }))
     }
 
