@@ -1,6 +1,7 @@
 //! A plan in the making, and the helpers that all its parts use.
 
 use super::host::{Found, Host, Resolved};
+use super::wsl::Wsl;
 use crate::config::{Loaded, Places, Profile};
 use crate::failure::{Failure, Message};
 use crate::policy::Policy;
@@ -15,6 +16,7 @@ pub struct Draft<'a> {
     pub policy: &'a Policy,
     pub host: Host,
     pub view: View,
+    pub(super) wsl: Wsl,
     /// Trees in which a box may have left anything.
     pub untrusted: Vec<PathBuf>,
     /// Granted paths, as the user spelt them.
@@ -36,6 +38,7 @@ impl<'a> Draft<'a> {
             policy: &loaded.policy,
             host: Host::default(),
             view: View::default(),
+            wsl: Wsl::default(),
             untrusted: vec![places.project.clone()],
             granted: Vec::new(),
             secrets: Vec::new(),
@@ -92,8 +95,16 @@ impl<'a> Draft<'a> {
         self.untrusted.iter().any(|tree| path.starts_with(tree))
     }
 
-    /// Resolves a path that the policy names, unless a box could have chosen where it leads.
+    /// Resolves a path that is to be shown, unless no box may have it.
     pub fn locate(&mut self, path: &Path) -> Result<Resolved, Failure> {
+        // Asking first spares the slow lookups of Windows' many folders on the PATH.
+        self.wsl.admit(path)?;
+        let resolved = self.follow(path)?;
+        self.wsl.admit(&resolved.real).map(|()| resolved)
+    }
+
+    /// Resolves a path that the policy names, unless a box could have chosen where it leads.
+    pub fn follow(&mut self, path: &Path) -> Result<Resolved, Failure> {
         let resolved = self.host.resolve(path);
         for link in &resolved.links {
             let leaves =

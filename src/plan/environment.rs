@@ -55,6 +55,7 @@ pub fn build(
     }
     for (name, value) in env::vars_os() {
         if let Some(name) = name.to_str().filter(|name| policy.pass.iter().any(|p| p.matches(name)))
+            && !draft.wsl.withholds(name)
         {
             set(name, value, true);
         }

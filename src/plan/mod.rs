@@ -25,6 +25,7 @@ mod steps;
 mod survey;
 mod switches;
 mod system;
+pub mod wsl;
 
 pub use environment::Variable;
 pub use launch::Launch;
@@ -155,6 +156,7 @@ fn lay_out<'a>(
 ) -> Result<Layout<'a>> {
     places.check_project()?;
     let mut draft = Draft::new(places, loaded);
+    wsl::detect(&mut draft)?;
     system::show(&mut draft);
     switches::gpu::show(&mut draft)?;
     grants::show(&mut draft)?;
@@ -164,6 +166,7 @@ fn lay_out<'a>(
     let shell = command::shell(&mut draft);
     let argv = command::argv(&mut draft, request, &shell);
     programs.admit_command(&mut draft, &argv[0], request);
+    wsl::cover_drives(&mut draft);
     halfway(&draft.view);
     let for_clients = clients::provide(&mut draft);
     system::generate(&mut draft, Isolation::of(places, &loaded.policy).inside, &shell);

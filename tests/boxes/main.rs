@@ -60,3 +60,4 @@ mod trust;
 mod undo;
 mod undo_faults;
 mod wrap;
+mod wsl;

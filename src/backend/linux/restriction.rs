@@ -1,5 +1,6 @@
 //! What on a host stands in the way of a box. A failed run and `doctor` both ask here.
 
+use crate::plan::wsl;
 use std::path::Path;
 
 const APPARMOR_SYSCTL: &str = "kernel.apparmor_restrict_unprivileged_userns";
@@ -18,6 +19,7 @@ pub enum Refused {
 
 #[derive(Debug, PartialEq)]
 pub enum Restriction {
+    Wsl1,
     Sysctl(&'static str, u32),
     NamespaceLimit,
     Resources,
@@ -37,7 +39,9 @@ impl Restriction {
         let filtered = read("/proc/self/status").contains("Seccomp:\t2");
         let label = read("/proc/self/attr/current");
         let off = SYSCTLS.into_iter().find(|(name, _)| creating && sysctl(name) == "0");
-        if let Some((name, value)) = off {
+        if wsl::Version::of_host() == Some(wsl::Version::One) {
+            Self::Wsl1
+        } else if let Some((name, value)) = off {
             Self::Sysctl(name, value)
         } else if errno == Some(libc::ENOSPC) {
             Self::NamespaceLimit
@@ -65,6 +69,7 @@ impl Restriction {
     /// For `doctor --json`.
     pub fn name(&self) -> &'static str {
         match self {
+            Self::Wsl1 => "wsl1",
             Self::Sysctl(..) => "sysctl",
             Self::NamespaceLimit => "namespace-limit",
             Self::Resources => "resources",
@@ -84,6 +89,7 @@ impl Restriction {
         };
         let line = |text: &str| vec![text.into()];
         match self {
+            Self::Wsl1 => vec![wsl::WSL1_CAUSE.into(), wsl::WSL1_FIX.into()],
             Self::Sysctl(name, value) => vec![
                 format!("the sysctl {name} forbids user namespaces"),
                 format!("as root, run: sysctl -w {name}={value}"),

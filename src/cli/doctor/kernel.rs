@@ -4,7 +4,7 @@ use super::check::{Check, Status};
 use crate::backend::linux::cgroup::{self, Controller};
 use crate::backend::linux::{probe, rlimit_holds};
 use crate::config::Places;
-use crate::plan::{Ids, Isolation};
+use crate::plan::{Ids, Isolation, wsl};
 use crate::policy::value::NetworkMode;
 
 /// The version of Landlock's ABI that ends each loss.
@@ -31,7 +31,7 @@ pub fn checks(places: &Places) -> Vec<Check> {
         true => Check::required(name, works, attempt(&isolation)),
         false => Check::new(name, Status::Skipped, "needs namespaces"),
     };
-    vec![
+    let checks = [
         namespaces,
         in_namespaces("proc", "a fresh /proc mounts", probe::fresh_proc),
         Check::required("seccomp", "the filter holds", probe::seccomp(&isolation)),
@@ -44,7 +44,21 @@ pub fn checks(places: &Places) -> Vec<Check> {
             true => "limits.processes falls back on RLIMIT_NPROC",
             false => "limits.processes is refused",
         }),
-    ]
+    ];
+    wsl::Version::of_host().map(wsl).into_iter().chain(checks).collect()
+}
+
+fn wsl(version: wsl::Version) -> Check {
+    match version {
+        wsl::Version::One => Check {
+            cause: Some("wsl1"),
+            hints: vec![wsl::WSL1_FIX.into()],
+            ..Check::new("wsl", Status::Failed, wsl::WSL1_CAUSE)
+        },
+        wsl::Version::Two => {
+            Check::new("wsl", Status::Ok, "WSL2: Windows' programs, drives and desktop are closed")
+        }
+    }
 }
 
 fn controller(controller: Controller) -> Check {

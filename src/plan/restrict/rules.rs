@@ -107,6 +107,9 @@ pub fn gather(draft: &mut Draft) -> Restrictions {
             own.clone(),
         );
     }
+    for (door, reason) in draft.wsl.doors() {
+        rules.add_path(Effect::Hide, Rank::Fixed, door, false, reason);
+    }
     for file in &draft.secrets {
         rules.add_path(
             Effect::Hide,
@@ -136,7 +139,7 @@ pub fn gather(draft: &mut Draft) -> Restrictions {
 fn behind_links(draft: &mut Draft, text: &str) -> Option<PathBuf> {
     let written = Path::new(text);
     let outside = written.starts_with("~") || written.is_absolute();
-    let resolved = draft.locate(&draft.absolute(outside.then_some(written)?)).ok()?;
+    let resolved = draft.follow(&draft.absolute(outside.then_some(written)?)).ok()?;
     (!resolved.links.is_empty() && resolved.found != Found::Nothing).then_some(resolved.real)
 }
 

@@ -1,0 +1,151 @@
+//! Inside WSL: closes the ways from a box to Windows, whatever the policy grants.
+//!
+//! A Windows program runs as the Windows user, outside every Linux restriction. Asking for one takes
+//! a socket in /run/WSL or a vsock, and the seccomp filter refuses vsocks on every host.
+
+mod mounts;
+mod version;
+
+pub use version::{Version, WSL1_CAUSE, WSL1_FIX};
+
+use super::draft::Draft;
+use crate::config::Target;
+use crate::failure::{Failure, Message};
+use crate::policy::Source;
+use crate::policy::view::{Kind, Reason};
+use mounts::{Drive, Table};
+use std::path::{Path, PathBuf};
+
+const INTEROP: &str = "WSL's way to start Windows programs";
+const DESKTOP: &str = "WSL's way to the Windows desktop";
+const SHARED: &str = "WSL's folder for all distributions";
+
+const DOORS: [(&str, &str); 5] = [
+    ("/run/WSL", INTEROP),
+    ("/init", INTEROP),
+    // It also holds a second mount of this distribution's root, which no hide rule would match.
+    ("/mnt/wslg", DESKTOP),
+    ("/tmp/.X11-unix", DESKTOP),
+    ("/mnt/wsl", SHARED),
+];
+
+/// These name the doors. With `WSL_DISTRO_NAME`, tools would try to open a browser in Windows.
+#[rustfmt::skip]
+const VARIABLES: &[&str] = &[
+    "WSL_INTEROP", "WSLENV", "WSL_DISTRO_NAME", "WSL2_GUI_APPS_ENABLED",
+    "DISPLAY", "WAYLAND_DISPLAY", "PULSE_SERVER",
+];
+
+/// What a box is kept from. On any other host it is empty.
+#[derive(Default)]
+pub(super) struct Wsl {
+    /// Paths that nothing opens, each with what it is.
+    doors: Vec<(PathBuf, &'static str)>,
+    drives: Vec<Drive>,
+    /// The project and the paths that the user has named. Only these can be had of a drive.
+    named: Vec<PathBuf>,
+}
+
+/// Must come before anything is shown, since [`Draft::locate`] asks what it finds.
+pub(super) fn detect(draft: &mut Draft) -> Result<(), Failure> {
+    match (draft.places.target == Target::Linux).then(Version::of_host).flatten() {
+        None => return Ok(()),
+        Some(Version::One) => return Err(Failure::new(WSL1_CAUSE).hint(WSL1_FIX)),
+        Some(Version::Two) => {}
+    }
+    let table = Table::read().map_err(|error| {
+        Failure::new(format!("cannot find the Windows drives in /proc/self/mountinfo: {error}"))
+            .hint("a box must be kept from them; check that /proc is mounted")
+    })?;
+    let drives = table.drives();
+    draft.wsl = Wsl { doors: doors(draft, &table, &drives), drives, named: named(draft) };
+
+    let project = &draft.places.project;
+    if let Err(Failure { message, .. }) = draft.wsl.admit(project) {
+        return Err(Failure::new(format!("{}, so it cannot be the project", message.headline))
+            .hint("change to a project's folder, best in your Linux home"));
+    }
+    if draft.wsl.drive_of(project).is_some() {
+        let risk = "the project is on a Windows drive, where a box may reach a hidden or protected \
+                    file by another spelling, such as .GIT or GIT~1";
+        let fix = "move it to your Linux home, which is also much faster";
+        draft.notes.push(Message::new(risk).hint(fix));
+    }
+    Ok(())
+}
+
+fn doors(draft: &mut Draft, table: &Table, drives: &[Drive]) -> Vec<(PathBuf, &'static str)> {
+    let mut usual = DOORS.map(|(path, what)| (PathBuf::from(path), what)).to_vec();
+    // `[automount] root` in wsl.conf moves these along with the drives.
+    for root in drives.iter().filter(|drive| drive.whole).filter_map(|drive| drive.at.parent()) {
+        let beside = [(root.join("wslg"), DESKTOP), (root.join("wsl"), SHARED)];
+        usual.extend(beside.into_iter().filter(|(path, _)| table.has_mount_at(path)));
+    }
+    usual.extend(table.of_type("binfmt_misc").map(|at| (at.into(), INTEROP)));
+    let mut doors = Vec::new();
+    for (path, what) in usual {
+        let real = draft.host.resolve(&path).real;
+        doors.extend(table.aliases(&real).into_iter().chain([real]).map(|path| (path, what)));
+    }
+    // A box has a /proc of its own.
+    doors.retain(|(path, _)| !path.starts_with("/proc"));
+    doors.sort();
+    doors.dedup_by(|later, earlier| later.0.starts_with(&earlier.0));
+    doors
+}
+
+/// Each as it is spelt and as it resolves. Files of the home count, as many link them to Windows.
+fn named(draft: &mut Draft) -> Vec<PathBuf> {
+    let (places, policy) = (draft.places, draft.policy);
+    let grants = policy.readonly.iter().chain(&policy.writable);
+    let grants = grants.filter(|path| !matches!(path.source, Source::BuiltIn | Source::Profile(_)));
+    let in_home = policy.copy.iter().chain(&policy.sync).chain(&policy.share);
+    let in_home = in_home.map(|path| &path.0).chain(policy.hold.iter().map(|file| &file.path.0));
+    let mut named = vec![places.project.clone()];
+    named.extend(grants.map(|path| draft.absolute(&path.0)));
+    named.extend(in_home.map(|path| places.home.join(draft.fill(path))));
+    named.into_iter().flat_map(|path| [draft.host.resolve(&path).real, path]).collect()
+}
+
+/// Covers the drives that came with a grant above them. The named paths are deeper, so they stay.
+pub(super) fn cover_drives(draft: &mut Draft) {
+    for drive in draft.wsl.drives.iter().filter(|drive| draft.wsl.admit(&drive.at).is_err()) {
+        let kind = draft.host.resolve(&drive.at).kind().unwrap_or(Kind::Folder);
+        draft.view.mask(&drive.at, kind, &Reason::built_in("a Windows drive"));
+    }
+}
+
+impl Wsl {
+    /// For hide rules that nothing lifts.
+    pub fn doors(&self) -> impl Iterator<Item = (&Path, Reason)> {
+        self.doors.iter().map(|(path, what)| (&**path, Reason::built_in(what)))
+    }
+
+    /// Whether a variable stays out even if `env.pass` matches it.
+    pub fn withholds(&self, variable: &str) -> bool {
+        !self.doors.is_empty() && VARIABLES.contains(&variable)
+    }
+
+    /// Refuses a path that no box may be shown.
+    pub fn admit(&self, path: &Path) -> Result<(), Failure> {
+        let refuse = |problem: &str, fix| {
+            Err(Failure::new(format!("{} {problem}", path.display())).hint(fix))
+        };
+        if let Some((_, what)) = self.doors.iter().find(|(door, _)| path.starts_with(door)) {
+            return refuse(&format!("belongs to {what}"), "no box is given that; leave it out");
+        }
+        let Some(drive) = self.drive_of(path) else { return Ok(()) };
+        if self.named.iter().any(|named| path.starts_with(named) && drive.has_part(named)) {
+            Ok(())
+        } else if drive.has_part(path) {
+            refuse("is on a Windows drive", "grant its folder by name, with --ro or --rw")
+        } else {
+            refuse("is a whole Windows drive", "name the folder on it that the box needs")
+        }
+    }
+
+    fn drive_of(&self, path: &Path) -> Option<&Drive> {
+        let holding = self.drives.iter().filter(|drive| path.starts_with(&drive.at));
+        holding.max_by_key(|drive| drive.at.as_os_str().len())
+    }
+}
