@@ -6,13 +6,6 @@ use std::os::unix::ffi::OsStrExt;
 use crate::support::World;
 
 #[test]
-fn arguments_pass_without_a_shell() {
-    let argv =
-        ["boxrun", "--", "printf", "[%s]", "a!b", "", "x y", "$HOME", "*", "'\"\\\n", "--", "-q"];
-    World::new().run(&argv).prints("[a!b][][x y][$HOME][*]['\"\\\n][--][-q]");
-}
-
-#[test]
 fn arguments_need_not_be_utf8() {
     let script = r#"printf %s "$0" | od -An -tx1"#;
     let mut argv = ["boxrun", "--", "sh", "-c", script].map(OsStr::new).to_vec();

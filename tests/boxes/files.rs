@@ -1,14 +1,6 @@
 //! What a box sees of the host's files, and what it may change.
 
-use crate::support::{HOME, PROJECT, SECRET, SECRET_FILE, World};
-
-#[test]
-fn project_is_writable_at_its_own_path() {
-    let world = World::new();
-    world.write("old", "from the host");
-    world.boxed("", "pwd; mv old new").prints(PROJECT);
-    assert_eq!(world.read("new"), "from the host");
-}
+use crate::support::{HOME, PROJECT, SECRET, World};
 
 #[test]
 fn project_is_the_enclosing_work_tree_and_the_directory_is_kept() {
@@ -30,40 +22,6 @@ fn project_flag_picks_another_folder() {
         ))
         .succeeds();
     assert!(!world.exists("../naïve project/there"));
-}
-
-#[test]
-fn readonly_workspace_can_be_read_but_not_changed() {
-    let world = World::new();
-    world.write("file", "text");
-    world.boxed("--workspace readonly", "cat file").prints("text");
-    for change in ["echo x >file", "touch new", "chmod 600 file", "rm file"] {
-        world.boxed("--workspace readonly", change).is_denied();
-        world.boxed("", change).succeeds();
-    }
-}
-
-#[test]
-fn login_home_is_unseen_until_granted() {
-    let world = World::new();
-    let read = format!("cat {SECRET_FILE}");
-    world.boxed("", &read).is_denied();
-    world.boxed("", "cat ../.ssh/id_ed25519 || cat ~/.ssh/id_ed25519").is_denied();
-    world.write("../notes/a", "note");
-    world.boxed("", "cat ../notes/a").is_denied();
-    world.boxed("--ro ../notes", "cat ../notes/a").prints("note");
-    world.boxed("--ro ../notes", &read).is_denied();
-}
-
-#[test]
-fn read_grant_cannot_be_written() {
-    let world = World::new();
-    world.write("../notes/a", "note");
-    for change in ["echo x >../notes/a", "touch ../notes/b", "rm ../notes/a"] {
-        world.boxed("--ro ../notes", change).is_denied();
-        world.boxed("--rw ../notes", change).succeeds();
-    }
-    world.host("ls ../notes").prints("b");
 }
 
 #[test]

@@ -7,23 +7,6 @@ fn with_home(world: &World, keys: &str) -> &'static str {
 }
 
 #[test]
-fn home_persists_and_is_not_the_login_home() {
-    let world = World::new();
-    world.boxed("", "echo $HOME; echo kept >~/t; mv ~/t ~/.state").prints("/home/agent");
-    world.boxed("", "cat ~/.state").prints("kept");
-    assert!(!world.exists("../.state"));
-}
-
-#[test]
-fn projects_with_one_name_have_separate_homes() {
-    let world = World::new();
-    world.host("mkdir -p ../other/project").succeeds();
-    world.boxed("", "touch ~/mark").succeeds();
-    world.boxed("-C ../other/project", "test -e ~/mark").is_denied();
-    world.boxed("", "test -e ~/mark").succeeds();
-}
-
-#[test]
 fn agents_have_a_home_apart_from_the_default_profiles() {
     let world = World::new();
     world.boxed("-p agent", "touch ~/mark").succeeds();

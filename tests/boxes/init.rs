@@ -3,24 +3,6 @@
 use crate::support::{World, eventually};
 
 #[test]
-fn exit_status_is_the_commands_own() {
-    let world = World::new();
-    for status in [0, 1, 7, 125, 127, 130, 255] {
-        assert_eq!(world.boxed("", &format!("exit {status}")).exits(status).stderr, "");
-    }
-}
-
-#[test]
-fn death_by_signal_gives_128_plus_its_number() {
-    let world = World::new();
-    for signal in [libc::SIGTERM, libc::SIGKILL, libc::SIGSEGV, libc::SIGPIPE] {
-        world
-            .host(&format!("ulimit -c 0; boxrun -- sh -c 'kill -{signal} $$' || echo $?"))
-            .prints(&(128 + signal).to_string());
-    }
-}
-
-#[test]
 fn orphans_status_is_not_taken_for_the_commands() {
     let script = "orphan=$(sh -c 'exit 9' & echo $!)
                   while [ -e /proc/$orphan ]; do sleep 0.01; done; exit 4";
@@ -33,28 +15,6 @@ fn orphans_are_reaped() {
                       while [ -e /proc/$pid ]; do sleep 0.01; done
                   done; echo reaped";
     World::new().boxed("", script).prints("reaped");
-}
-
-#[test]
-fn signals_to_boxrun_reach_the_command() {
-    let world = World::new();
-    for signal in ["TERM", "INT", "HUP", "QUIT", "USR1", "USR2"] {
-        let script = format!("trap 'echo caught; exit 3' {signal}; sleep 300 & echo ready; wait");
-        let (mut running, boxrun) = world.start_box("", &script);
-        running.expect("ready");
-        world.host(&format!("kill -{signal} {boxrun}")).succeeds();
-        running.expect("caught");
-        running.wait().exits(3);
-    }
-}
-
-#[test]
-fn unhandled_signal_ends_the_command() {
-    let world = World::new();
-    let (mut running, boxrun) = world.start_box("", "echo ready; exec sleep 300");
-    running.expect("ready");
-    world.host(&format!("kill -TERM {boxrun}")).succeeds();
-    running.wait().exits(128 + libc::SIGTERM);
 }
 
 #[test]

@@ -51,15 +51,6 @@ impl Drop for Delegated {
 }
 
 #[test]
-fn a_timeout_asks_every_process_to_end_and_exits_124() {
-    let world = World::new();
-    world.boxed("--timeout 1h", "exit 7").exits(7).never_shows("timeout");
-    let script = "(trap 'sleep 0.2; touch tidied; exit' TERM; sleep 30 & wait) & sleep 30";
-    world.boxed("--timeout 1s", script).exits(124).says("limits.timeout 1s ended the run");
-    assert!(world.exists("tidied"));
-}
-
-#[test]
 fn a_command_that_ignores_the_timeout_is_killed() {
     let world = World::new();
     let flags = world.profile("extends = 'default'\nlimits.timeout = '500ms'");

@@ -19,13 +19,6 @@ fn fetch(address: &str) -> String {
 }
 
 #[test]
-fn host_loopback_is_reached_only_with_net_host() {
-    let (world, _server) = world_with_server(PORT);
-    world.boxed("--net none", &fetch(PORT)).is_denied();
-    world.boxed("--net host", &fetch(PORT)).prints("hello");
-}
-
-#[test]
 fn hosts_abstract_sockets_are_closed_in_both_modes() {
     let (world, _server) = world_with_server(ABSTRACT);
     world.boxed("--net none", &fetch(ABSTRACT)).is_denied();

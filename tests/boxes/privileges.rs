@@ -1,6 +1,6 @@
 //! What the command does not inherit: capabilities, descriptors and variables.
 
-use crate::support::{SECRET, SECRET_FILE, World};
+use crate::support::{SECRET_FILE, World};
 
 #[test]
 fn no_process_in_a_box_has_capabilities() {
@@ -32,14 +32,6 @@ fn closed_standard_streams_are_not_filled_with_boxruns_own_files() {
     world
         .host("boxrun -- sh -c 'readlink /proc/$$/fd/0 || echo /dev/null' <&-")
         .prints("/dev/null");
-}
-
-#[test]
-fn variables_stay_outside_unless_passed() {
-    let mut world = World::new();
-    world.set_env("API_TOKEN", SECRET);
-    world.boxed("", "env; cat /proc/[0-9]*/environ || true").succeeds().never_shows(SECRET);
-    world.boxed("--env API_TOKEN", "echo $API_TOKEN").prints(SECRET);
 }
 
 #[test]

@@ -61,7 +61,7 @@ pub struct Process {
 impl Process {
     pub(super) fn spawn(mut command: Command) -> Self {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().expect("util-linux is installed");
+        let mut child = command.spawn().expect("the harness's programs are installed");
         Self {
             command: format!("{:?}", command.get_args().collect::<Vec<_>>()),
             stdout: Capture::new(child.stdout.take().unwrap()),

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use rustix::process::{getegid, geteuid};
 
-use super::{Output, Process};
+use super::Process;
 
 /// The login home.
 pub const HOME: &str = "/home/user";
@@ -13,8 +13,8 @@ pub const HOME: &str = "/home/user";
 pub const PROJECT: &str = "/home/user/project";
 /// A file that no box may read unasked.
 pub const SECRET_FILE: &str = "/home/user/.ssh/id_ed25519";
-/// The text in [`SECRET_FILE`].
-pub const SECRET: &str = "dummy-secret";
+pub(super) const FIXTURES: &str = "/opt/harness/fixtures";
+pub(super) const PROFILE_FLAGS: &str = "-p /home/user/test.toml";
 
 /// The user and group that a suite started by root drops to.
 const UNPRIVILEGED_ID: u32 = 4242;
@@ -86,38 +86,6 @@ impl World {
         self.variables.push(format!("{name}={value}"));
     }
 
-    /// Runs a script outside any box. Like all scripts here, it stops at the first failure.
-    pub fn host(&self, script: &str) -> Output {
-        self.run(&["sh", "-ec", script])
-    }
-
-    /// Runs `boxrun FLAGS -- sh -ec SCRIPT`, with `--net none` unless the flags pick a mode.
-    pub fn boxed(&self, flags: &str, script: &str) -> Output {
-        self.run(&boxrun_argv(flags, script))
-    }
-
-    /// Runs a command outside any box, with no shell in between.
-    pub fn run(&self, argv: &[impl AsRef<OsStr>]) -> Output {
-        Process::spawn(self.command(argv)).finish()
-    }
-
-    /// Like [`Self::host`], but returns at once, with the script's process ID in this world.
-    pub fn start_host(&self, script: &str) -> (Process, u32) {
-        self.start(&["sh", "-ec", script])
-    }
-
-    /// Like [`Self::boxed`], but returns at once, with boxrun's process ID in this world.
-    pub fn start_box(&self, flags: &str, script: &str) -> (Process, u32) {
-        self.start(&boxrun_argv(flags, script))
-    }
-
-    fn start(&self, argv: &[&str]) -> (Process, u32) {
-        let announce = ["sh", "-c", r#"echo $$; exec "$@""#, "sh"];
-        let mut process = Process::spawn(self.command(&[&announce, argv].concat()));
-        let pid = process.line().parse().expect("a process ID");
-        (process, pid)
-    }
-
     /// Runs a script as this world's administrator, who may mount and write to `/opt`.
     #[track_caller]
     pub fn admin(&self, script: &str) {
@@ -137,47 +105,10 @@ impl World {
         ));
     }
 
-    /// Writes a file as the user, making its folders.
-    #[track_caller]
-    pub fn write(&self, path: &str, text: &str) {
-        let script = r#"mkdir -p "$(dirname "$1")"; printf %s "$2" >"$1""#;
-        self.run(&["sh", "-ec", script, "sh", path, text]).succeeds();
-    }
-
-    /// Writes an executable file.
-    #[track_caller]
-    pub fn write_program(&self, path: &str, text: &str) {
-        self.write(path, text);
-        self.run(&["chmod", "+x", path]).succeeds();
-    }
-
-    /// Writes a profile, and returns the flags that select it. Each call replaces the last.
-    #[track_caller]
-    pub fn profile(&self, toml: &str) -> &'static str {
-        self.write("/home/user/test.toml", toml);
-        "-p /home/user/test.toml"
-    }
-
-    /// Copies a file from tests/fixtures into the project.
-    #[track_caller]
-    pub fn fixture(&self, name: &str) {
-        self.host(&format!("cp /opt/harness/fixtures/{name} .")).succeeds();
-    }
-
     /// Copies one of the machine's files into this world, with its mode.
     #[track_caller]
     pub fn import(&self, source: &str, path: &str) {
         std::fs::copy(source, format!("/proc/{}/root{path}", self.holder.id())).unwrap();
-    }
-
-    #[track_caller]
-    pub fn read(&self, path: &str) -> String {
-        self.run(&["cat", path]).succeeds().stdout.clone()
-    }
-
-    /// Whether anything has this path, a dangling link included.
-    pub fn exists(&self, path: &str) -> bool {
-        self.run(&["stat", path]).status == 0
     }
 
     /// The state letter (`S`, `T`, ...) of each live process with this name, in a box or not.
@@ -192,7 +123,7 @@ impl World {
     }
 
     /// A command that runs as the user, in the project, in a session of its own.
-    fn command(&self, argv: &[impl AsRef<OsStr>]) -> Command {
+    pub(super) fn command(&self, argv: &[impl AsRef<OsStr>]) -> Command {
         self.command_in_session(&["setsid"], argv)
     }
 
@@ -228,14 +159,4 @@ impl World {
         }
         nsenter
     }
-}
-
-fn boxrun_argv<'a>(flags: &'a str, script: &'a str) -> Vec<&'a str> {
-    let mut argv = vec!["boxrun"];
-    argv.extend(flags.split_whitespace());
-    if !argv.contains(&"--net") {
-        argv.extend(["--net", "none"]);
-    }
-    argv.extend(["--", "sh", "-ec", script]);
-    argv
 }

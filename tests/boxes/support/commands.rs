@@ -1,0 +1,90 @@
+//! What a test does in a [`World`] on any system: run scripts and boxes, and handle files.
+
+use std::ffi::OsStr;
+
+use super::world::{FIXTURES, PROFILE_FLAGS};
+use super::{Output, Process, World};
+
+/// The text of the SSH key in each world's login home.
+pub const SECRET: &str = "dummy-secret";
+
+impl World {
+    /// Runs a script outside any box. Like all scripts here, it stops at the first failure.
+    pub fn host(&self, script: &str) -> Output {
+        self.run(&["sh", "-ec", script])
+    }
+
+    /// Runs `boxrun FLAGS -- sh -ec SCRIPT`, with `--net none` unless the flags pick a mode.
+    pub fn boxed(&self, flags: &str, script: &str) -> Output {
+        self.run(&boxrun_argv(flags, script))
+    }
+
+    /// Runs a command outside any box, with no shell in between.
+    pub fn run(&self, argv: &[impl AsRef<OsStr>]) -> Output {
+        Process::spawn(self.command(argv)).finish()
+    }
+
+    /// Like [`Self::host`], but returns at once, with the script's process ID in this world.
+    pub fn start_host(&self, script: &str) -> (Process, u32) {
+        self.start(&["sh", "-ec", script])
+    }
+
+    /// Like [`Self::boxed`], but returns at once, with boxrun's process ID in this world.
+    pub fn start_box(&self, flags: &str, script: &str) -> (Process, u32) {
+        self.start(&boxrun_argv(flags, script))
+    }
+
+    fn start(&self, argv: &[&str]) -> (Process, u32) {
+        let announce = ["sh", "-c", r#"echo $$; exec "$@""#, "sh"];
+        let mut process = Process::spawn(self.command(&[&announce, argv].concat()));
+        let pid = process.line().parse().expect("a process ID");
+        (process, pid)
+    }
+
+    /// Writes a file as the user, making its folders.
+    #[track_caller]
+    pub fn write(&self, path: &str, text: &str) {
+        let script = r#"mkdir -p "$(dirname "$1")"; printf %s "$2" >"$1""#;
+        self.run(&["sh", "-ec", script, "sh", path, text]).succeeds();
+    }
+
+    /// Writes an executable file.
+    #[track_caller]
+    pub fn write_program(&self, path: &str, text: &str) {
+        self.write(path, text);
+        self.run(&["chmod", "+x", path]).succeeds();
+    }
+
+    /// Writes a profile, and returns the flags that select it. Each call replaces the last.
+    #[track_caller]
+    pub fn profile(&self, toml: &str) -> &'static str {
+        self.write("../test.toml", toml);
+        PROFILE_FLAGS
+    }
+
+    /// Copies a file from tests/fixtures into the project.
+    #[track_caller]
+    pub fn fixture(&self, name: &str) {
+        self.run(&["cp", &format!("{FIXTURES}/{name}"), "."]).succeeds();
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: &str) -> String {
+        self.run(&["cat", path]).succeeds().stdout.clone()
+    }
+
+    /// Whether anything has this path, a dangling link included.
+    pub fn exists(&self, path: &str) -> bool {
+        self.run(&["stat", path]).status == 0
+    }
+}
+
+fn boxrun_argv<'a>(flags: &'a str, script: &'a str) -> Vec<&'a str> {
+    let mut argv = vec!["boxrun"];
+    argv.extend(flags.split_whitespace());
+    if !argv.contains(&"--net") {
+        argv.extend(["--net", "none"]);
+    }
+    argv.extend(["--", "sh", "-ec", script]);
+    argv
+}

@@ -1,0 +1,24 @@
+//! The harness of tests/boxes, with a [`World`] of another kind where there are no namespaces.
+#![allow(dead_code, reason = "tests/boxes uses the rest of the shared files")]
+
+#[path = "../../boxes/support/commands.rs"]
+mod commands;
+#[path = "../../boxes/support/git.rs"]
+mod git;
+#[path = "../../boxes/support/output.rs"]
+mod output;
+#[path = "../../boxes/support/policy.rs"]
+mod policy;
+#[path = "../../boxes/support/process.rs"]
+mod process;
+#[path = "../../boxes/support/wait.rs"]
+mod wait;
+#[cfg_attr(target_os = "linux", path = "../../boxes/support/world.rs")]
+mod world;
+
+pub use commands::SECRET;
+pub use process::Process;
+pub use world::World;
+
+use output::Output;
+use wait::eventually;
