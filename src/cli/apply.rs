@@ -5,7 +5,6 @@ use super::progress::Progress;
 use super::{output, review};
 use crate::config::Places;
 use crate::failure::{Failure, Message};
-use crate::plan;
 use crate::policy::value::WorkspaceMode;
 use crate::workspace::layer::apply::{self, Apply};
 use crate::workspace::layer::gitlinks::Danger;
@@ -48,8 +47,7 @@ pub fn main(Args { yes, selection }: Args) -> Result<u8> {
 
     // Git's files are protected only where a box could write them.
     loaded.policy.workspace.value = WorkspaceMode::Review;
-    let mut survey = plan::survey(&places, &loaded)?;
-    let is_protected = &mut |path: &_, is_folder| survey.is_restricted(path, is_folder);
+    let is_protected = &mut batch::off_limits(&places, &loaded)?;
     let apply = apply::prepare(&places, &store, pending, &paths, is_protected)
         .map_err(review::unreadable)?;
     if !apply.vetted.conflicts.is_empty() {
@@ -105,8 +103,7 @@ fn name_omissions(places: &Places, Apply { disarmed, left_out, .. }: &Apply) {
         let names = places.show_some(left_out);
         let message =
             Message::new(format!("over 100 MiB or unreadable, and so not applied: {names}"));
-        let files =
-            plan::layers::folder(places).join(plan::layers::PROJECT).join(plan::layers::FILES);
+        let files = Layer::top(places);
         output::say(&message.hint(format!("the box's files are in {}", places.show(&files))));
     }
 }

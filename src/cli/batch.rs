@@ -3,15 +3,18 @@
 use super::options::{self, Options};
 use super::output;
 use super::progress::Progress;
-use crate::config::Places;
+use crate::config::{Loaded, Places, Target};
 use crate::failure::{Failure, Message};
+use crate::plan;
+use crate::workspace::case::{self, Spellings};
 use crate::workspace::item::Change;
 use crate::workspace::store::Store;
+use crate::workspace::tree::Tree;
 use crate::workspace::vetting::Vetted;
 use crate::workspace::{RunId, transaction};
 use anyhow::{Context, Result, bail};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The exit status when conflicts were left.
 pub const CONFLICTS: u8 = 1;
@@ -131,4 +134,23 @@ pub fn name_conflicts(paths: &[PathBuf]) {
 fn cut_short(error: io::Error) -> Failure {
     Failure::new(format!("cannot write the changes: {error}"))
         .hint("nothing is lost: mend that, and run the same command again")
+}
+
+/// Tells which absolute paths no batch may write. On a Mac, `.ENVRC` is `.envrc`.
+pub fn off_limits<'a>(
+    places: &'a Places,
+    loaded: &'a Loaded,
+) -> Result<impl FnMut(&Path, bool) -> bool + 'a> {
+    let mut survey = plan::survey(places, loaded)?;
+    let spellings = (places.target == Target::Macos).then(|| Spellings::of(&loaded.policy));
+    let tree = Tree::of(places);
+    Ok(move |path: &Path, is_folder| {
+        let mut is_restricted = |path: &Path| survey.is_restricted(path, is_folder);
+        is_restricted(path)
+            || spellings.as_ref().zip(tree.relative(path)).is_some_and(|(spellings, path)| {
+                // A file that the project has under this very name was judged by that name.
+                spellings.aliases(&tree, &path).iter().any(|alias| is_restricted(alias))
+                    && !case::is_spelt(&tree, &path).unwrap_or(false)
+            })
+    })
 }

@@ -1,8 +1,8 @@
 //! `--workspace branch`: a run in a disposable clone, whose work comes back as a branch.
 
 use super::progress::Progress;
-use super::{dry_run, output, summary};
-use crate::config::{EnvironmentJson, Loaded, Places};
+use super::{batch, dry_run, output, summary};
+use crate::config::{EnvironmentJson, Loaded, Places, Target};
 use crate::failure::{Failure, Message, status};
 use crate::plan::{self, Isolation, Op, Plan, Request};
 use crate::policy::value::WorkspaceMode;
@@ -41,7 +41,7 @@ pub fn run(
     let progress = Progress::uncounted("cloning the project");
     let checkout = Checkout::create(places, &origin, History::Whole)?;
     drop(progress);
-    let outcome = in_clone(places, &checkout, |places| {
+    let outcome = in_clone(places, loaded, &checkout, |places, loaded| {
         let starting = start(&Isolation::of(places, &loaded.policy))?;
         let plan = plan::build(places, loaded, &request)?;
         plan.notes.iter().for_each(say);
@@ -66,7 +66,7 @@ pub fn dry_run(
     say: Say,
 ) -> Result<u8> {
     let request = with_install(places, request, say)?;
-    preview(places, |places, clone| {
+    preview(places, loaded, |places, loaded, clone| {
         let mut plan = plan::build(places, loaded, &request)?;
         plan.notes.iter().for_each(say);
         name_the_clone(&mut plan, &places.project, clone);
@@ -76,9 +76,15 @@ pub fn dry_run(
 }
 
 /// Calls `look` with the project as a branch box would find it, and the clone's real path.
-pub fn preview<T>(places: &Places, look: impl FnOnce(&Places, &Path) -> Result<T>) -> Result<T> {
+pub fn preview<T>(
+    places: &Places,
+    loaded: &Loaded,
+    look: impl FnOnce(&Places, &Loaded, &Path) -> Result<T>,
+) -> Result<T> {
     let checkout = Checkout::create(places, &Origin::find(places)?, History::LastCommit)?;
-    let outcome = in_clone(places, &checkout, |places| look(places, &checkout.path()));
+    let outcome = in_clone(places, loaded, &checkout, |places, loaded| {
+        look(places, loaded, &checkout.path())
+    });
     checkout.remove().context("cannot remove the clone")?;
     outcome?
 }
@@ -102,9 +108,13 @@ fn with_install(places: &Places, request: &Request, say: Say) -> Result<Request>
 /// After the outer error the project's path may still lead to the clone, so git must not be run.
 fn in_clone<T>(
     places: &Places,
+    loaded: &Loaded,
     checkout: &Checkout,
-    work: impl FnOnce(&Places) -> Result<T>,
+    work: impl FnOnce(&Places, &Loaded) -> Result<T>,
 ) -> Result<Result<T>> {
+    if places.target == Target::Macos {
+        return Ok(work(&places.in_clone(&checkout.path()), &loaded.in_clone(places)));
+    }
     let mounted = Mounted::new(&checkout.path(), &places.project).map_err(|error| {
         let _ = checkout.remove();
         Failure::new(format!("cannot put the clone at the project's path: {error}"))
@@ -113,7 +123,7 @@ fn in_clone<T>(
     // The clone lacks a folder in which nothing is tracked.
     let has_cwd = places.cwd.canonicalize().is_ok_and(|real| real == places.cwd && real.is_dir());
     let cwd = if has_cwd { &places.cwd } else { &places.project };
-    let outcome = work(&Places { cwd: cwd.clone(), ..places.clone() });
+    let outcome = work(&Places { cwd: cwd.clone(), ..places.clone() }, loaded);
     mounted.end().context("cannot unmount the clone; the next branch run brings its work back")?;
     Ok(outcome)
 }
@@ -158,9 +168,9 @@ fn announce(places: &Places, loaded: &Loaded, branch: &str, fetched: &Fetched, s
         say(&Message::new(format!("hidden from the box, and so put back as they were: {names}")));
     }
     let mut protected = absolute(&fetched.changed);
-    let warning = match plan::survey(places, loaded) {
-        Ok(mut survey) => {
-            protected.retain(|path| survey.is_restricted(path, false));
+    let warning = match batch::off_limits(places, loaded) {
+        Ok(mut is_protected) => {
+            protected.retain(|path| is_protected(path, false));
             if protected.is_empty() {
                 return;
             }

@@ -2,7 +2,7 @@
 
 use super::options::{Options, text};
 use super::output::{self, print_json, print_line};
-use super::{branch, overview, unboxed};
+use super::{clone, overview, unboxed};
 use crate::config::{Loaded, Places, host_groups};
 use crate::failure::{Failure, Message, status};
 use crate::plan;
@@ -42,8 +42,10 @@ enum Kind {
 pub fn main(args: Args) -> Result<u8> {
     let (places, loaded) = args.options.load()?;
     places.check_project()?;
-    if branch::is_chosen(&loaded) && loaded.unboxed.is_none() {
-        return branch::preview(&places, |places, _| answer(args, places.clone(), loaded));
+    if clone::is_needed(&places, &loaded) && loaded.unboxed.is_none() {
+        return clone::preview(&places, &loaded, |places, loaded| {
+            answer(args, places.clone(), loaded.clone())
+        });
     }
     answer(args, places, loaded)
 }

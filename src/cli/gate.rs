@@ -139,8 +139,8 @@ impl Gate {
             Some(witness) => Starting::witnessed(isolation, witness),
             None => Starting::new(isolation),
         };
-        if super::branch::is_chosen(loaded) {
-            return super::branch::run(places, loaded, request, start, &output::say);
+        if super::clone::is_needed(places, loaded) {
+            return super::clone::run(places, loaded, request, start, &output::say);
         }
         let starting = start(&Isolation::of(places, &loaded.policy));
         let plan = plan::build(places, loaded, request)?;

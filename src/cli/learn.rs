@@ -67,9 +67,9 @@ pub fn main(args: Args) -> Result<u8> {
 }
 
 fn run(places: &Places, loaded: &Loaded, request: &Request, witness: &Witness) -> Result<u8> {
-    if super::branch::is_chosen(loaded) {
+    if super::clone::is_needed(places, loaded) {
         let start = |isolation: &Isolation| Starting::witnessed(isolation, witness);
-        return super::branch::run(places, loaded, request, start, &output::say);
+        return super::clone::run(places, loaded, request, start, &output::say);
     }
     let starting = Starting::witnessed(&Isolation::of(places, &loaded.policy), witness);
     let plan = plan::build(places, loaded, request)?;

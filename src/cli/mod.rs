@@ -6,6 +6,7 @@ mod auto_run;
 mod batch;
 mod branch;
 mod checkpoint;
+mod clone;
 mod completions;
 mod diff;
 mod discard;

@@ -1,17 +1,22 @@
 //! The layer around a run in review.
 
-use super::batch;
 use super::progress::Progress;
-use crate::config::Places;
+use super::{batch, summary};
+use crate::config::{Loaded, Places};
 use crate::failure::{Failure, Message};
-use crate::plan::Plan;
 use crate::plan::layers::{Layers, Method};
 use crate::plan::restrict::Status;
-use crate::supervisor::Say;
+use crate::plan::{self, Isolation, Plan, Request};
+use crate::supervisor::{Say, Starting};
+use crate::sys::dir;
+use crate::workspace::RunId;
+use crate::workspace::gc::projects;
 use crate::workspace::item::Change;
 use crate::workspace::layer::Layer;
+use crate::workspace::snapshot;
 use crate::workspace::store::Store;
-use anyhow::{Context, Result};
+use crate::workspace::tree::Tree;
+use anyhow::{Context, Result, bail};
 use std::io;
 
 /// The closing hint for a run in review.
@@ -47,10 +52,7 @@ pub fn before(places: &Places, plan: &mut Plan, say: Say) -> Result<Layer> {
     let progress = Progress::new("preparing the review layer");
     let progress = &|count| progress.show(count);
     let earlier = layer.method(&store, progress).map_err(unreadable)?;
-    let cannot = |error| {
-        Failure::new(format!("cannot prepare the review layer: {error}"))
-            .hint(format!("check the space and the permissions in {}", places.show(&places.state)))
-    };
+    let cannot = |error| cannot_prepare(places, error);
 
     let mut layers = Layers::in_review(places);
     if earlier != Some(Method::Copy) {
@@ -61,10 +63,7 @@ pub fn before(places: &Places, plan: &mut Plan, say: Say) -> Result<Layer> {
         None if !layers.holds(&layers.state) && can_overlay(plan, &layers) => Method::Overlay,
         None => {
             say(&Message::new("overlayfs cannot be used for this project, so the box gets a copy"));
-            let hidden = plan.restricted.found.with(Status::Hidden).map(|(path, _)| path);
-            let hidden = hidden.chain([&*layers.state]).collect();
-            let copied = layer.prepare_copy(&store, &plan.layer_holds, &hidden, progress);
-            copied.inspect_err(|_| _ = layer.discard()).map_err(cannot)?;
+            copy(places, plan, &layer, &store, progress)?;
             Method::Copy
         }
     };
@@ -73,6 +72,108 @@ pub fn before(places: &Places, plan: &mut Plan, say: Say) -> Result<Layer> {
         tree.layers = Some(layers);
     }
     Ok(layer)
+}
+
+fn cannot_prepare(places: &Places, error: io::Error) -> Failure {
+    Failure::new(format!("cannot prepare the review layer: {error}"))
+        .hint(format!("check the space and the permissions in {}", places.show(&places.state)))
+}
+
+/// Makes a new layer as a copy of all that `plan` does not hide.
+fn copy(
+    places: &Places,
+    plan: &Plan,
+    layer: &Layer,
+    store: &Store,
+    progress: snapshot::Progress,
+) -> Result<(), Failure> {
+    let state = places.state.canonicalize().unwrap_or_else(|_| places.state.clone());
+    let hidden = plan.restricted.found.with(Status::Hidden).map(|(path, _)| path);
+    let hidden = hidden.chain([&*state]).collect();
+    let copied = layer.prepare_copy(store, &plan.layer_holds, &hidden, progress);
+    copied.inspect_err(|_| _ = layer.discard()).map_err(|error| cannot_prepare(places, error))
+}
+
+/// A whole run where nothing can be mounted: the box works in the copy, at the copy's own path.
+pub fn run_in_copy(
+    places: &Places,
+    loaded: &Loaded,
+    request: &Request,
+    start: impl FnOnce(&Isolation) -> Result<Starting>,
+    say: Say,
+) -> Result<u8> {
+    let own = plan_for_project(places, loaded)?;
+    let mut layer = lock(places)?;
+    projects::note(places);
+    // They hold which `.env` files are hidden, and so stay hidden if a box adds one to the index.
+    for (path, contents) in &own.records {
+        dir::save(path, contents).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    own.notes.iter().for_each(say);
+    ensure_copy(places, &own, &layer)?;
+    layer.begin().map_err(|error| cannot_prepare(places, error))?;
+
+    let (inside, loaded) = (places.in_clone(&Layer::top(places)), loaded.in_clone(places));
+    let status = start(&Isolation::of(&inside, &loaded.policy)).and_then(|starting| {
+        let plan = plan::build(&inside, &loaded, request)?;
+        let is_new = |note: &&Message| own.notes.iter().all(|said| said.headline != note.headline);
+        plan.notes.iter().filter(is_new).for_each(say);
+        starting.run(&inside, &loaded, &RunId::new(), plan, say)
+    });
+    summary::print(places, &after(places, &layer, say), SEE_OR_APPLY, say);
+    status
+}
+
+/// Calls `look` with the copy that [`run_in_copy`] would use. One made for this goes again.
+pub fn preview<T>(
+    places: &Places,
+    loaded: &Loaded,
+    look: impl FnOnce(&Places, &Loaded) -> Result<T>,
+) -> Result<T> {
+    let own = plan_for_project(places, loaded)?;
+    let look = || look(&places.in_clone(&Layer::top(places)), &loaded.in_clone(places));
+    let layer = match lock(places) {
+        Err(_) if Layer::exists(places) => return look(),
+        layer => layer?,
+    };
+    let is_new = ensure_copy(places, &own, &layer)?;
+    let outcome = look();
+    if is_new {
+        layer.discard().context("cannot remove the copy")?;
+    }
+    outcome
+}
+
+/// Says what a copy must leave out. Refuses a project that a box cannot have at another path.
+fn plan_for_project(places: &Places, loaded: &Loaded) -> Result<Plan> {
+    let refuse = |problem: String| {
+        Failure::new(format!("cannot review {} on macOS: {problem}", places.show(&places.project)))
+    };
+    if let Some(git) = Tree::of(places).outside_git {
+        let problem = format!("git in a copy would still write to {}", places.show(&git));
+        bail!(refuse(problem).hint("use --workspace branch, or review in the main work tree"));
+    }
+    if places.state.ancestors().any(|it| it.canonicalize().is_ok_and(|it| it == places.project)) {
+        let fix = "set XDG_STATE_HOME to a folder outside it";
+        bail!(refuse("it holds boxrun's state".into()).hint(fix));
+    }
+    // The real command may be in the copy alone.
+    plan::build(places, loaded, &Request { args: vec!["/bin/sh".into()], ..Request::default() })
+}
+
+/// True if the copy is new.
+fn ensure_copy(places: &Places, own: &Plan, layer: &Layer) -> Result<bool> {
+    let (store, _) = batch::lock_store(places)?;
+    let progress = Progress::new("preparing the review layer");
+    let progress = &|count| progress.show(count);
+    match layer.method(&store, progress).map_err(unreadable)? {
+        Some(Method::Copy) => Ok(false),
+        Some(Method::Overlay) => bail!(
+            Failure::new("this project's review layer is an overlay, which macOS cannot use")
+                .hint("run `boxrun apply` or `boxrun discard` first")
+        ),
+        None => Ok(copy(places, own, layer, &store, progress).map(|()| true)?),
+    }
 }
 
 #[cfg(target_os = "linux")]

@@ -1,7 +1,7 @@
 //! `boxrun run`, which is also what `boxrun` alone does.
 
 use super::options::Options;
-use super::{branch, checkpoint, dry_run, gc, output, review, summary, unboxed};
+use super::{checkpoint, clone, dry_run, gc, output, review, summary, unboxed};
 use crate::config::{Loaded, Places};
 use crate::failure::Message;
 use crate::plan::{self, Isolation, Plan, Request};
@@ -56,10 +56,10 @@ pub fn main(args: Args) -> Result<u8> {
         unboxed::print(&argv, args.json);
         return Ok(0);
     }
-    if branch::is_chosen(&loaded) {
+    if clone::is_needed(&places, &loaded) {
         return match args.dry_run {
-            true => branch::dry_run(&places, &loaded, &request, args.json, &say),
-            false => branch::run(&places, &loaded, &request, Starting::new, &say),
+            true => clone::dry_run(&places, &loaded, &request, args.json, &say),
+            false => clone::run(&places, &loaded, &request, Starting::new, &say),
         };
     }
 
@@ -94,7 +94,7 @@ pub fn launch(
     mut plan: Plan,
     say: Say,
 ) -> Result<u8> {
-    anyhow::ensure!(!branch::is_chosen(loaded), "this command cannot use --workspace branch");
+    anyhow::ensure!(!clone::is_needed(places, loaded), "this command cannot run in a clone");
     let (run, policy) = (RunId::new(), &loaded.policy);
     projects::note(places);
     let is_recorded = *policy.checkpoint && *policy.workspace == WorkspaceMode::Live;

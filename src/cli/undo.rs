@@ -4,7 +4,6 @@ use super::batch::{self, Selection};
 use super::output;
 use super::progress::Progress;
 use crate::failure::{Failure, Message};
-use crate::plan;
 use crate::workspace::checkpoint::Checkpoint;
 use crate::workspace::undo::{self, Undo};
 use anyhow::{Context, Result, bail};
@@ -40,9 +39,8 @@ pub fn main(Args { yes, selection }: Args) -> Result<u8> {
         );
     }
 
-    let mut survey = plan::survey(&places, &loaded)?;
     let progress = Progress::new("comparing");
-    let is_protected = &mut |path: &_, is_folder| survey.is_restricted(path, is_folder);
+    let is_protected = &mut batch::off_limits(&places, &loaded)?;
     let Undo { run, vetted, is_uncertain } =
         undo::prepare(&places, &store, run, &paths, is_protected, &|count| progress.show(count))
             .context("cannot read the checkpoint")?;

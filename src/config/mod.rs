@@ -11,6 +11,7 @@ mod document;
 mod environment_json;
 mod files;
 pub mod host_groups;
+mod in_clone;
 mod notes;
 mod path_rules;
 mod places;
@@ -41,6 +42,7 @@ use std::path::PathBuf;
 pub const PROJECT_FILE: &str = ".boxrun.toml";
 
 /// The policy of one run.
+#[derive(Clone)]
 pub struct Loaded {
     pub profile: Profile,
     pub policy: Policy,

@@ -14,8 +14,8 @@ git() { command git -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"; }
 head=$(git rev-parse -q --verify 'HEAD^{commit}') || head=$base
 
 # A killed git may have left the real index locked.
-export GIT_INDEX_FILE=/tmp/index
-if [ -f .git/index ]; then cp -p .git/index /tmp/index; else git read-tree "$head"; fi
+export GIT_INDEX_FILE="${TMPDIR:-/tmp}/index"
+if [ -f .git/index ]; then cp -p .git/index "$GIT_INDEX_FILE"; else git read-tree "$head"; fi
 git add -A >&2
 tree=$(git write-tree)
 

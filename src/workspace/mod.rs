@@ -2,6 +2,7 @@
 
 pub mod aside;
 pub mod branch;
+pub mod case;
 pub mod checkpoint;
 pub mod diff;
 pub mod gc;

@@ -4,6 +4,7 @@
 //! can then be done twice without harm, so whoever finds a journal simply runs it again.
 
 use super::RunId;
+use super::case::Twins;
 use super::checkpoint::Checkpoint;
 use super::item::{Change, Item};
 use super::snapshot::Progress;
@@ -72,6 +73,8 @@ pub fn resume(
         io::Error::new(error.kind(), format!("{}: {error}", change.path.display()))
     };
     let mut left = Vec::new();
+    let twins = Twins::among(changes.iter().map(|change| &change.path));
+    let is_gone = |change: &Change| change.new.is_none() && twins.is_vacant(&tree, &change.path);
 
     // Folders are opened up from the top, emptied from the bottom, filled from the top, and given
     // their modes from the bottom.
@@ -81,16 +84,16 @@ pub fn resume(
                 .and_then(|(folder, name)| folder.reopen_for_owner(name));
         }
     }
-    for change in changes.iter().rev() {
+    for change in changes.iter().rev().filter(|change| !is_gone(change)) {
         clear(&tree, change).map_err(|error| named(change, error))?;
     }
     for (done, change) in changes.iter().enumerate() {
-        if !place(&tree, store, change).map_err(|error| named(change, error))? {
+        if !is_gone(change) && !place(&tree, store, change).map_err(|error| named(change, error))? {
             left.push(change.path.clone());
         }
         progress(done);
     }
-    for change in changes.iter().rev() {
+    for change in changes.iter().rev().filter(|change| !is_gone(change)) {
         let mode = match (&change.new, &change.old) {
             (Some(Item::Folder { mode }), _) | (None, Some(Item::Folder { mode })) => {
                 as_mode(*mode)

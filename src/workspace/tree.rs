@@ -34,6 +34,13 @@ impl Tree {
         absolute
     }
 
+    /// The reverse of `absolute`.
+    pub fn relative(&self, path: &Path) -> Option<PathBuf> {
+        let in_git =
+            || Some(Path::new(".git").join(path.strip_prefix(self.outside_git.as_ref()?).ok()?));
+        path.strip_prefix(&self.root).ok().map(PathBuf::from).or_else(in_git)
+    }
+
     /// The regular file at `path`, even if its mode forbids reading it.
     pub fn open(&self, path: &Path) -> io::Result<File> {
         Dir::holding(&self.absolute(path)).and_then(|(folder, name)| folder.file_despite_mode(name))

@@ -1,5 +1,6 @@
 //! Sorts a batch of changes into those that may be written, and those that may not.
 
+use super::case::Twins;
 use super::item::{Change, Item, Why};
 use super::store::Store;
 use super::tree::Tree;
@@ -25,9 +26,11 @@ pub fn vet(
     is_protected: IsProtected,
 ) -> io::Result<Vetted> {
     let mut vetted = Vetted::default();
+    let twins = Twins::among(changes.iter().map(|change| &change.path));
     for mut change in changes {
         let is_folder = change.old.iter().chain(&change.new).all(Item::is_folder);
         let now = match tree.item(&change.path) {
+            Ok(Some(_)) if twins.is_vacant(tree, &change.path) => None,
             // It is in a folder that the batch opens again. Each step checks for itself too.
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => change.old.clone(),
             Err(error) if error.raw_os_error() == Some(libc::ENAMETOOLONG) => {

@@ -110,6 +110,10 @@ pub fn gather(draft: &mut Draft) -> Restrictions {
     for (door, reason) in draft.wsl.doors() {
         rules.add_path(Effect::Hide, Rank::Fixed, door, false, reason);
     }
+    if let Some(checkout) = &places.original {
+        let reason = Reason::built_in("your checkout; the box has a clone");
+        rules.add_path(Effect::Hide, Rank::Fixed, checkout, false, reason);
+    }
     for file in &draft.secrets {
         rules.add_path(
             Effect::Hide,

@@ -5,6 +5,7 @@ use super::{Layer, Pending, is_index, listing};
 use crate::git::Repository;
 use crate::plan::layers::Method;
 use crate::sys::dir::if_present;
+use crate::workspace::case::Twins;
 use crate::workspace::item::{Change, Item, Why};
 use crate::workspace::snapshot::Progress;
 use crate::workspace::store::Store;
@@ -31,6 +32,7 @@ struct Comparer<'a> {
     ledger: &'a mut Ledger,
     store: &'a Store,
     progress: Progress<'a>,
+    twins: Twins,
 }
 
 pub fn run(
@@ -39,9 +41,10 @@ pub fn run(
     store: &Store,
     progress: Progress,
 ) -> io::Result<Found> {
-    let mut comparer = Comparer { layer, ledger, store, progress };
+    let mut comparer = Comparer { layer, ledger, store, progress, twins: Twins::default() };
     let mut touched = comparer.read_layer()?;
     comparer.add_covered(&mut touched)?;
+    comparer.twins = Twins::among(touched.keys());
     let (mut pending, mut bases, mut orphans) = (Pending::default(), Vec::new(), Vec::new());
     for (done, (path, now)) in touched.iter().enumerate() {
         progress(done);
@@ -151,7 +154,8 @@ impl Comparer<'_> {
         if let Some(base) = noted.filter(|base| base.item == now.item) {
             return Ok(base.clone());
         }
-        let (host, changed) = self.on_host(path)?.unzip();
+        let (host, changed) =
+            self.on_host(path)?.filter(|_| !self.twins.is_vacant(&self.layer.tree, path)).unzip();
         if host == now.item && !is_unread {
             return Ok(Base { item: host, ..Base::default() });
         }

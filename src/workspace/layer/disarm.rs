@@ -4,6 +4,7 @@ use crate::git::config::{self, Variable};
 use crate::git::settings::Settings;
 use crate::git::{self, Repository};
 use crate::sys::dir::{self, if_present};
+use crate::workspace::case::fold_path;
 use crate::workspace::item::{Change, Item};
 use crate::workspace::store::Store;
 use crate::workspace::tree::Tree;
@@ -33,19 +34,22 @@ pub struct Disarmer<'a> {
 
 impl<'a> Disarmer<'a> {
     pub fn new(tree: &'a Tree, store: &'a Store, home: &Path, all: &[Change]) -> Self {
-        let added: BTreeSet<_> =
-            all.iter().filter(|change| change.new.is_some()).map(|it| lower(&it.path)).collect();
+        let added: BTreeSet<_> = all
+            .iter()
+            .filter(|change| change.new.is_some())
+            .map(|it| fold_path(&it.path))
+            .collect();
         let named = Settings::read(home, None).hooks_paths("".as_ref());
         let work_trees = added.iter().filter(|path| path.ends_with(".git"));
         let hooks = work_trees
-            .flat_map(|git| named.iter().map(|hooks| lower(&git.with_file_name(hooks))))
+            .flat_map(|git| named.iter().map(|hooks| fold_path(&git.with_file_name(hooks))))
             .collect();
         Self { tree, store, added, hooks, git_dirs: HashMap::new() }
     }
 
     pub fn judge(&mut self, change: &Change) -> io::Result<Verdict> {
         let Some(new) = &change.new else { return Ok(Verdict::Harmless) };
-        let path = lower(&change.path);
+        let path = fold_path(&change.path);
         let is_link = matches!(new, Item::Link(_));
         let is_hook =
             |hooks: &PathBuf| path.starts_with(hooks) || (is_link && hooks.starts_with(&path));
@@ -86,9 +90,10 @@ impl<'a> Disarmer<'a> {
         if let Some(&known) = self.git_dirs.get(folder) {
             return known;
         }
-        let has =
-            |name| self.added.contains(&lower(&folder.join(name))) || self.host_has(folder, name);
-        let is = lower(folder).ends_with(".git")
+        let has = |name| {
+            self.added.contains(&fold_path(&folder.join(name))) || self.host_has(folder, name)
+        };
+        let is = fold_path(folder).ends_with(".git")
             || (has("HEAD") && (has("objects") || has("commondir")));
         *self.git_dirs.entry(folder.into()).or_insert(is)
     }
@@ -158,9 +163,4 @@ fn risky(text: &[u8]) -> Option<Vec<Variable>> {
 fn runs_commands(steps: &[u8]) -> bool {
     let steps = String::from_utf8_lossy(steps);
     steps.lines().any(|line| matches!(line.split_whitespace().next(), Some("x" | "exec")))
-}
-
-fn lower(path: &Path) -> PathBuf {
-    let names = path.iter().filter(|name| *name != ".");
-    names.map(OsStr::to_ascii_lowercase).collect()
 }

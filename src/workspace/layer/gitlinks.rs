@@ -5,6 +5,7 @@ use super::disarm::{self, Disarmer};
 use crate::git::settings::Settings;
 use crate::git::{self, Repository, config, index};
 use crate::sys::dir::{self, if_present};
+use crate::workspace::case::fold;
 use crate::workspace::item::{Change, Item};
 use crate::workspace::store::Store;
 use crate::workspace::tree::Tree;
@@ -42,7 +43,7 @@ pub fn find(
     let mut written = BTreeMap::new();
     for Change { path, new, .. } in batch {
         let Some((folder, name)) = path.parent().zip(path.file_name()) else { continue };
-        let name = name.to_string_lossy().to_ascii_lowercase();
+        let name = fold(name).to_string_lossy().into_owned();
         let is_index = name == "index" || name.starts_with("sharedindex.");
         if (is_index || name == "config") && disarmer.is_git_dir(folder) {
             git_dirs.extend(is_index.then(|| tree.absolute(folder)));
@@ -91,7 +92,7 @@ impl Outcome<'_> {
     /// Each folder that may have `outer`'s index as its own.
     fn work_trees(&self, outer: &Repository) -> BTreeSet<PathBuf> {
         let git_dir = &outer.git_dir;
-        let is_dot_git = git_dir.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"));
+        let is_dot_git = git_dir.file_name().is_some_and(|name| fold(name) == ".git");
         let linked = git::pointer(&git_dir.join("gitdir"), b"");
         let dot_gits = linked.into_iter().chain(is_dot_git.then(|| git_dir.clone()));
         let named = outer.config().into_iter().filter(|variable| variable.is("core.worktree"));

@@ -60,6 +60,11 @@ impl Layer {
         layers::folder(places).join(ledger::FILE).exists()
     }
 
+    /// Where the project's files are in its layer.
+    pub fn top(places: &Places) -> PathBuf {
+        layers::folder(places).join(layers::PROJECT).join(FILES)
+    }
+
     /// `None` if another boxrun has it.
     pub fn lock(places: &Places) -> io::Result<Option<Self>> {
         let layer = Self::unlocked(places)?;

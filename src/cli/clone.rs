@@ -1,0 +1,56 @@
+//! Runs whose box is planned in a clone of the project: a branch run, and review on macOS.
+
+use super::{branch, dry_run, review};
+use crate::config::{Loaded, Places, Target};
+use crate::plan::{self, Isolation, Request};
+use crate::policy::value::WorkspaceMode;
+use crate::supervisor::{Say, Starting};
+use anyhow::Result;
+
+pub fn is_needed(places: &Places, loaded: &Loaded) -> bool {
+    let is_review = *loaded.policy.workspace == WorkspaceMode::Review;
+    branch::is_chosen(loaded) || (is_review && places.target == Target::Macos)
+}
+
+pub fn run(
+    places: &Places,
+    loaded: &Loaded,
+    request: &Request,
+    start: impl FnOnce(&Isolation) -> Result<Starting>,
+    say: Say,
+) -> Result<u8> {
+    match branch::is_chosen(loaded) {
+        true => branch::run(places, loaded, request, start, say),
+        false => review::run_in_copy(places, loaded, request, start, say),
+    }
+}
+
+pub fn dry_run(
+    places: &Places,
+    loaded: &Loaded,
+    request: &Request,
+    json: bool,
+    say: Say,
+) -> Result<u8> {
+    if branch::is_chosen(loaded) {
+        return branch::dry_run(places, loaded, request, json, say);
+    }
+    review::preview(places, loaded, |places, loaded| {
+        let plan = plan::build(places, loaded, request)?;
+        plan.notes.iter().for_each(say);
+        dry_run::print(&plan, json);
+        Ok(0)
+    })
+}
+
+/// Calls `look` with the project as the box would find it.
+pub fn preview<T>(
+    places: &Places,
+    loaded: &Loaded,
+    look: impl FnOnce(&Places, &Loaded) -> Result<T>,
+) -> Result<T> {
+    match branch::is_chosen(loaded) {
+        true => branch::preview(places, loaded, |places, loaded, _| look(places, loaded)),
+        false => review::preview(places, loaded, look),
+    }
+}

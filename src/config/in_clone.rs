@@ -1,0 +1,81 @@
+//! The policy of a box that works in a clone at another path than the project's.
+//!
+//! A path of the project's then means the clone's, however it is spelt, and `..` still leads to
+//! the project's neighbours.
+
+use super::{Loaded, Places};
+use crate::policy::Sourced;
+use crate::policy::pattern::{Anchor, Pattern, Segment};
+use crate::policy::value::PathSpec;
+use std::collections::BTreeSet;
+use std::path::{Component, Path};
+
+impl Loaded {
+    /// `places` are the project's own.
+    pub fn in_clone(&self, places: &Places) -> Self {
+        let mut loaded = self.clone();
+        let policy = &mut loaded.policy;
+        for path in policy.readonly.iter_mut().chain(&mut policy.writable) {
+            move_grant(&mut path.value, places);
+        }
+        for list in
+            [&mut policy.hide, &mut policy.unhide, &mut policy.protect, &mut policy.unprotect]
+        {
+            for written in std::mem::take(list) {
+                for value in translate(&written.value, places) {
+                    list.push(Sourced { value, source: written.source.clone() });
+                }
+            }
+        }
+        loaded
+    }
+}
+
+fn move_grant(PathSpec(path): &mut PathSpec, places: &Places) {
+    let absolute = match path.strip_prefix("~") {
+        Ok(rest) => places.home.join(rest),
+        Err(_) => places.project.join(&path),
+    };
+    let climbs = path.components().any(|part| part == Component::ParentDir);
+    match absolute.strip_prefix(&places.project) {
+        _ if climbs => *path = absolute,
+        Ok(inside) => *path = Path::new(".").join(inside),
+        Err(_) => {}
+    }
+}
+
+/// `pattern` itself, then what it says of the project, from the project's top.
+fn translate(pattern: &Pattern, places: &Places) -> Vec<Pattern> {
+    let like = |anchor, segments| {
+        let mut like = pattern.clone();
+        (like.anchor, like.segments) = (anchor, segments);
+        like
+    };
+    let ups = pattern.segments.iter().take_while(|segment| **segment == Segment::Up).count();
+    let base = match pattern.anchor {
+        Anchor::Project if ups == 0 => return vec![pattern.clone()],
+        Anchor::Project => &*places.project,
+        Anchor::Home => &places.home,
+        Anchor::Root | Anchor::ProjectAndRoot => "/".as_ref(),
+    };
+    let base = base.ancestors().nth(ups).unwrap_or("/".as_ref());
+    let mut from_root = Pattern::literal(base, false).segments;
+    from_root.extend_from_slice(&pattern.segments[ups..]);
+    let inside = used_up(&from_root, &places.project).into_iter();
+    let inside = Vec::from_iter(inside.map(|used| like(Anchor::Project, from_root[used..].into())));
+    let own = if ups == 0 { pattern.clone() } else { like(Anchor::Root, from_root) };
+    [own].into_iter().chain(inside).collect()
+}
+
+/// Each number of `segments` that the way to `folder` can use up. What matches a folder above it
+/// covers it too.
+fn used_up(segments: &[Segment], folder: &Path) -> BTreeSet<usize> {
+    folder.iter().skip(1).fold([0].into(), |reached: BTreeSet<_>, name| {
+        let steps = reached.into_iter().flat_map(|used| match &segments[used..] {
+            [Segment::AnyDepth, next, ..] => [Some(used), next.matches(name).then_some(used + 2)],
+            [next, ..] => [None, next.matches(name).then_some(used + 1)],
+            [] => [Some(used), None],
+        });
+        steps.flatten().collect()
+    })
+}
