@@ -164,7 +164,7 @@ fn names_resolve_when_the_resolvers_file_is_a_link_into_mnt_wsl() {
     network.shadow("/etc");
     let _servers = make_wsl(&mut network);
     network.admin(
-        "echo 'nameserver 192.0.2.10' >/mnt/wsl/resolv.conf; : >/etc/hosts
+        "echo 'nameserver 192.0.2.10' >/mnt/wsl/resolv.conf
          ln -sf /mnt/wsl/resolv.conf /etc/resolv.conf",
     );
     let script = format!("python3 probe.py direct allowed.test:8080; {TRY}");
