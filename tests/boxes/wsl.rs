@@ -133,6 +133,17 @@ fn a_folder_on_a_drive_can_be_granted_by_name() {
 }
 
 #[test]
+fn a_drive_that_the_user_cannot_reach_does_not_keep_a_box_from_starting() {
+    let (world, _servers) = wsl();
+    world.admin(
+        "cd /srv; mkdir -p closed/d covered/e
+         mount -t tmpfs D: closed/d; mount -t tmpfs E: covered/e
+         chmod 0 closed; mount -t tmpfs world covered",
+    );
+    world.boxed("--ro /", TRY).prints("tried");
+}
+
+#[test]
 fn links_from_the_home_to_a_drive_keep_their_meaning() {
     let (world, _servers) = wsl();
     world.write("/mnt/c/Users/me/.aws/credentials", SECRET);

@@ -14,6 +14,7 @@ use crate::failure::{Failure, Message};
 use crate::policy::Source;
 use crate::policy::view::{Kind, Reason};
 use mounts::{Drive, Table};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 const INTEROP: &str = "WSL's way to start Windows programs";
@@ -110,7 +111,17 @@ fn named(draft: &mut Draft) -> Vec<PathBuf> {
 /// Covers the drives that came with a grant above them. The named paths are deeper, so they stay.
 pub(super) fn cover_drives(draft: &mut Draft) {
     for drive in draft.wsl.drives.iter().filter(|drive| draft.wsl.admit(&drive.at).is_err()) {
-        let kind = draft.host.resolve(&drive.at).kind().unwrap_or(Kind::Folder);
+        if draft.view.places(&drive.at).is_empty() {
+            continue;
+        }
+        let kind = match drive.at.symlink_metadata().map_err(|error| error.kind()) {
+            Ok(found) if !found.is_dir() => Kind::File,
+            // Another mount lies over the way to it.
+            Err(ErrorKind::NotFound) => continue,
+            // The way is closed to the box too, unless it can change a folder's mode.
+            Err(ErrorKind::PermissionDenied) if !draft.view.is_writable(&drive.at) => continue,
+            _ => Kind::Folder,
+        };
         draft.view.mask(&drive.at, kind, &Reason::built_in("a Windows drive"));
     }
 }
