@@ -1,4 +1,4 @@
-.PHONY: build test test-agents lint bench fuzz
+.PHONY: build test test-agents test-windows lint lint-targets bench fuzz
 
 build:
 	cargo build --locked --release
@@ -19,9 +19,18 @@ test-agents:
 	cargo build --locked
 	scripts/test-agents/run $(ONLY)
 
+# The real boxrun.exe, under Wine. ONLY works as above.
+test-windows:
+	scripts/install-deps windows
+	scripts/test-windows/run $(ONLY)
+
 lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
+
+# Clippy for macOS, Windows and Arm Linux.
+lint-targets:
+	scripts/lint-targets
 
 # `make bench ONLY=start` runs one benchmark.
 bench: build

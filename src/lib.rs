@@ -1,12 +1,13 @@
 //! A rootless sandbox for coding agents.
 //!
 //! Data flows one way: each module uses only those listed above it.
-//! docs/architecture.md follows one run through them.
+//! docs/architecture.md follows one run through them. Windows builds only `launcher`.
 
+#[cfg_attr(windows, allow(dead_code))]
 mod failure;
 
-#[cfg(unix)]
 #[allow(unsafe_code)]
+#[cfg_attr(windows, path = "sys/windows.rs")]
 mod sys;
 
 #[cfg(unix)]
@@ -42,5 +43,10 @@ mod gate;
 #[cfg(unix)]
 mod cli;
 
+#[cfg(any(windows, test))]
+mod launcher;
+
 #[cfg(unix)]
 pub use cli::main;
+#[cfg(windows)]
+pub use launcher::main;

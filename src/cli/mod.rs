@@ -43,11 +43,14 @@ use std::process::ExitCode;
 /// A box reads only what its policy shows, and writes only the project.
 #[derive(Parser)]
 #[command(name = "boxrun", version, args_conflicts_with_subcommands = true)]
-struct Cli {
+pub struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
     run: run::Args,
+    #[arg(long = "distro", global = true, hide = true, value_name = "NAME")]
+    #[arg(value_parser = |_: &str| Err::<String, _>("only boxrun.exe, on Windows, has this flag"))]
+    _distro: Option<String>,
 }
 
 #[derive(Subcommand)]

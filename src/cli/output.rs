@@ -1,23 +1,10 @@
 //! The only way to the user's terminal. Every line is escaped here, since a box chooses many of
 //! the names that end up in one.
 
+pub use crate::failure::escape;
 use crate::failure::{Failure, Message, status};
 use rustix::termios::{OutputModes, tcgetattr};
 use std::io::{self, IsTerminal, Write};
-
-/// Spells out whatever could move the cursor, or reorder the text around it.
-pub fn escape(text: &str) -> String {
-    let reorders = |c| matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() || reorders(c) {
-            escaped.extend(c.escape_default());
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
-}
 
 pub fn wants_colour(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())

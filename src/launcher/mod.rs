@@ -1,0 +1,15 @@
+//! All of boxrun.exe. It makes no box: it starts the Linux boxrun in a WSL2 distribution.
+//!
+//! Only `run` touches Windows. The rest is plain code, which the unit tests run on any system.
+
+mod arguments;
+mod command;
+mod distro;
+mod place;
+#[cfg(windows)]
+mod run;
+#[cfg(all(test, unix))]
+mod tests;
+
+#[cfg(windows)]
+pub use run::main;
