@@ -10,6 +10,8 @@ const MAX_ENTRIES: u32 = 20_000_000;
 /// The most memory for the entries that are picked. In version 4, one byte can stand for a long name.
 const MAX_PICKED: usize = 256 << 20;
 
+/// The part of a mode that says what an entry is.
+const KIND: u32 = 0o170000;
 pub const SUBMODULE: u32 = 0o160000;
 pub const LINK: u32 = 0o120000;
 
@@ -112,7 +114,7 @@ fn read_entries(
             reader.read_exact(&mut [0; 7][..7 - (fixed.len() + more_flags + name.len()) % 8])?;
         }
         let mode = word(&fixed, 6);
-        let mode = if mode & libc::S_IFMT == SUBMODULE { SUBMODULE } else { mode };
+        let mode = if mode & KIND == SUBMODULE { SUBMODULE } else { mode };
         if wanted(&name, mode) {
             room = room
                 .checked_sub(size_of::<Entry>() + hash_length + name.len())
