@@ -1,7 +1,9 @@
 //! `--dry-run`: the plan, for a person or as JSON.
 
 use super::output::{print_json, print_line};
-use crate::plan::{Op, Plan, Step, Variable};
+use crate::plan::network::PROXY_PORT;
+use crate::plan::seatbelt::{Profile, Rendered, Run};
+use crate::plan::{Mounts, Op, Plan, Step, Variable, Walls};
 use crate::policy::view::Access;
 use serde::Serialize;
 use serde_json::json;
@@ -45,48 +47,79 @@ fn value(variable: &Variable) -> Option<Cow<'_, str>> {
 
 pub fn print(plan: &Plan, as_json: bool) {
     let Plan { isolation, launch, walls, .. } = plan;
-    let crate::plan::Walls::Mounts(tree) = walls else { return };
     let command: Vec<_> = launch.argv.iter().map(|arg| arg.to_string_lossy()).collect();
+    if as_json {
+        let environment = launch.environment.iter().map(|v| (v.name.clone(), json!(value(v))));
+        let mut all = json!({
+            "command": command,
+            "cwd": launch.cwd.to_string_lossy(),
+            "uid": isolation.inside.uid,
+            "gid": isolation.inside.gid,
+            "network": isolation.network.to_string(),
+            "environment": environment.collect::<serde_json::Map<_, _>>(),
+        });
+        match walls {
+            Walls::Mounts(tree) => {
+                all["nested"] = json!(isolation.nested);
+                all["enforce"] = json!(tree.executable.is_some());
+                all["steps"] = json!(rows(tree));
+            }
+            Walls::Seatbelt(profile) => {
+                let Rendered { text, parameters } = example(plan, profile);
+                let named =
+                    parameters.into_iter().map(|(name, it)| (name, json!(it.to_string_lossy())));
+                all["tmp"] = json!(profile.scratch().map(Path::to_string_lossy));
+                all["profile"] = json!(text);
+                all["parameters"] = named.collect::<serde_json::Map<_, _>>().into();
+            }
+        }
+        return print_json(&all);
+    }
+    print_line(format!("command  {command:?}"));
+    print_line(format!("cwd      {}", launch.cwd.display()));
+    print_line(format!("user     {}:{}", isolation.inside.uid, isolation.inside.gid));
+    print_line(format!("network  {}", isolation.network));
+    if let Walls::Mounts(tree) = walls {
+        rows(tree).into_iter().for_each(print_row);
+    }
+    for variable in &launch.environment {
+        let value = value(variable).unwrap_or("...".into());
+        print_line(format!("env      {}={value}", variable.name));
+    }
+    if let Walls::Seatbelt(profile) = walls {
+        let Rendered { text, parameters } = example(plan, profile);
+        profile.scratch().iter().for_each(|it| print_line(format!("tmp      {}", it.display())));
+        for (name, value) in parameters {
+            print_line(format!("param    {name}={}", value.to_string_lossy()));
+        }
+        print_line("");
+        text.lines().for_each(print_line);
+    }
+}
+
+/// The profile, with examples for what only a run that starts knows.
+fn example(plan: &Plan, profile: &Profile) -> Rendered {
+    let proxy = plan.network.filter.as_ref().map(|_| PROXY_PORT);
+    profile.render(&Run { tag: "boxrun-dry-run", proxy, terminal: None })
+}
+
+fn rows(tree: &Mounts) -> Vec<Row<'_>> {
     let layers = tree.layers.iter().flat_map(|layers| &layers.trees).map(|layered| Row {
         op: "layer",
         at: layered.tree.to_string_lossy(),
         source: Some(layered.folder.to_string_lossy()),
         access: None,
     });
-    let rows: Vec<_> = layers.chain(tree.steps.iter().filter_map(row)).collect();
-    if as_json {
-        let environment = launch.environment.iter().map(|v| (v.name.clone(), json!(value(v))));
-        return print_json(&json!({
-            "command": command,
-            "cwd": launch.cwd.to_string_lossy(),
-            "uid": isolation.inside.uid,
-            "gid": isolation.inside.gid,
-            "network": isolation.network.to_string(),
-            "nested": isolation.nested,
-            "enforce": tree.executable.is_some(),
-            "steps": rows,
-            "environment": environment.collect::<serde_json::Map<_, _>>(),
-        }));
-    }
-    print_line(format!("command  {command:?}"));
-    print_line(format!("cwd      {}", launch.cwd.display()));
-    print_line(format!("user     {}:{}", isolation.inside.uid, isolation.inside.gid));
-    print_line(format!("network  {}", isolation.network));
-    for Row { op, at, source, access } in rows {
-        let access = match access {
-            Some(Access::Readonly) => "ro",
-            Some(Access::Writable) => "rw",
-            Some(Access::Device) => "dev",
-            None => "",
-        };
-        let source = source.filter(|source| *source != at).map(|source| format!(" -> {source}"));
-        print_line(format!("{:<9}{at}{}", format!("{op} {access}"), source.unwrap_or_default()));
-    }
-    for variable in &launch.environment {
-        print_line(format!(
-            "env      {}={}",
-            variable.name,
-            value(variable).unwrap_or("...".into())
-        ));
-    }
+    layers.chain(tree.steps.iter().filter_map(row)).collect()
+}
+
+fn print_row(Row { op, at, source, access }: Row) {
+    let access = match access {
+        Some(Access::Readonly) => "ro",
+        Some(Access::Writable) => "rw",
+        Some(Access::Device) => "dev",
+        None => "",
+    };
+    let source = source.filter(|source| *source != at).map(|source| format!(" -> {source}"));
+    print_line(format!("{:<9}{at}{}", format!("{op} {access}"), source.unwrap_or_default()));
 }

@@ -101,6 +101,9 @@ pub struct Options {
     /// Pass in the GPUs. The box can then attack their kernel drivers, and read /sys
     #[arg(long, help_heading = "Switches")]
     gpu: bool,
+    /// On macOS, open the keychain. The box can then ask for every password and key in it
+    #[arg(long, help_heading = "Switches")]
+    keychain: bool,
 }
 
 impl Options {
@@ -137,6 +140,7 @@ impl Options {
         settings.extend(self.socket.iter().map(path).map(Setting::Socket));
         settings.extend(self.ssh_agent.then_some(Setting::SshAgent(true)));
         settings.extend(self.gpu.then_some(Setting::Gpu(true)));
+        settings.extend(self.keychain.then_some(Setting::Keychain(true)));
         if self.checkpoint || self.no_checkpoint {
             settings.push(Setting::Checkpoint(self.checkpoint));
         }

@@ -15,6 +15,7 @@ macro_rules! table {
 
 table!(RULES: Rules = "rules.toml");
 table!(SYSTEM: System = "system.toml");
+table!(MACOS: Macos = "macos.toml");
 table!(PATHS: Paths = "paths.toml");
 table!(HOSTS: BTreeMap<String, Vec<String>> = "hosts.toml");
 table!(INSTALLS: Installs = "installs.toml");
@@ -29,6 +30,38 @@ pub struct System {
     pub readonly: Vec<String>,
     pub etc: Vec<String>,
     pub devices: Vec<String>,
+}
+
+/// What a box on macOS is given of the system. The file says what each list means.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Macos {
+    pub readonly: Vec<String>,
+    pub everything: Vec<String>,
+    pub devices: Vec<String>,
+    pub developer_bins: Vec<String>,
+    pub secrets: Vec<String>,
+    pub git: Vec<String>,
+    pub sysctls: Vec<String>,
+    pub services: MachServices,
+    pub agents: BTreeMap<String, OwnSandboxOff>,
+    pub helpers: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MachServices {
+    pub always: Vec<String>,
+    pub host_network: Vec<String>,
+    pub keychain: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OwnSandboxOff {
+    pub args: Vec<String>,
+    pub unless: Vec<String>,
+    pub set: BTreeMap<String, String>,
 }
 
 /// What is protected and hidden without being asked for. The file says what each list means.

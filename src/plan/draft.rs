@@ -2,7 +2,7 @@
 
 use super::host::{Found, Host, Resolved};
 use super::wsl::Wsl;
-use crate::config::{Loaded, Places, Profile};
+use crate::config::{Loaded, Places, Profile, Target};
 use crate::failure::{Failure, Message};
 use crate::policy::Policy;
 use crate::policy::view::{Access, Kind, Node, Reason, View};
@@ -17,6 +17,12 @@ pub struct Draft<'a> {
     pub host: Host,
     pub view: View,
     pub(super) wsl: Wsl,
+    /// On macOS, the trees that are the box's whatever a rule says of the place where they lie.
+    pub own: View,
+    /// The box's HOME.
+    pub home: PathBuf,
+    /// On macOS, the run's own temporary folder.
+    pub scratch: Option<PathBuf>,
     /// Trees in which a box may have left anything.
     pub untrusted: Vec<PathBuf>,
     /// Granted paths, as the user spelt them.
@@ -39,6 +45,9 @@ impl<'a> Draft<'a> {
             host: Host::default(),
             view: View::default(),
             wsl: Wsl::default(),
+            own: View::default(),
+            home: super::BOX_HOME.into(),
+            scratch: None,
             untrusted: vec![places.project.clone()],
             granted: Vec::new(),
             secrets: Vec::new(),
@@ -47,6 +56,10 @@ impl<'a> Draft<'a> {
             variables: Vec::new(),
             notes: Vec::new(),
         }
+    }
+
+    pub fn is_macos(&self) -> bool {
+        self.places.target == Target::Macos
     }
 
     /// Splits a path as written into where it starts and the rest, with placeholders filled in.

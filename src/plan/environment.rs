@@ -2,8 +2,7 @@
 
 use super::draft::Draft;
 use super::programs::{Allowlist, VIRTUALENVS};
-use super::{BOX_HOME, network, system};
-use crate::policy::value::UserMode;
+use super::{Isolation, network, system};
 use crate::policy::view::Reason;
 use crate::policy::{Source, Sourced};
 use std::collections::BTreeMap;
@@ -32,8 +31,7 @@ pub fn build(
 ) -> Vec<Variable> {
     let (places, policy) = (draft.places, draft.policy);
     let account = &places.account;
-    let user =
-        system::user_name(draft, if *policy.user == UserMode::Root { 0 } else { account.uid });
+    let user = system::user_name(draft, Isolation::of(places, policy).inside.uid);
     let mut variables = BTreeMap::new();
     let mut set = |name: &str, value: OsString, private| {
         variables.insert(name.to_owned(), Variable { name: name.into(), value, private });
@@ -61,7 +59,7 @@ pub fn build(
         }
     }
     for (name, value) in [
-        ("HOME", BOX_HOME.into()),
+        ("HOME", draft.home.clone().into()),
         ("USER", user.into()),
         ("LOGNAME", user.into()),
         ("SHELL", shell.into()),
@@ -74,7 +72,7 @@ pub fn build(
     ] {
         set(name, value, false);
     }
-    for (name, value) in network::variables(*policy.network) {
+    for (name, value) in network::variables(draft) {
         set(name, value.into(), false);
     }
     for (name, value) in std::mem::take(&mut draft.variables) {
@@ -86,7 +84,10 @@ pub fn build(
                 let ids = text
                     .replace("{uid}", &account.uid.to_string())
                     .replace("{gid}", &account.gid.to_string());
-                set(&variable.name, ids.replace("{home}", BOX_HOME).into(), false);
+                let text =
+                    ids.replace("{sandbox}", if draft.is_macos() { "seatbelt" } else { "native" });
+                let parts = Vec::from_iter(text.split("{home}").map(OsString::from));
+                set(&variable.name, parts.join(draft.home.as_os_str()), false);
             }
             _ => set(&variable.name, variable.value.clone(), true),
         }
@@ -111,7 +112,7 @@ fn search_path(draft: &mut Draft, programs: &Allowlist) -> OsString {
     }
     let virtualenvs = VIRTUALENVS.iter().map(|name| draft.places.project.join(name).join("bin"));
     folders.extend(virtualenvs.filter(|folder| draft.host.exists(folder)));
-    folders.extend(HOME_BINS.iter().map(|folder| Path::new(BOX_HOME).join(folder)));
+    folders.extend(HOME_BINS.iter().map(|folder| draft.home.join(folder)));
     folders.retain(|folder| !folder.as_os_str().as_encoded_bytes().contains(&b':'));
     env::join_paths(folders).unwrap_or_default()
 }

@@ -2,7 +2,7 @@
 
 use super::draft::Draft;
 use super::restrict::{Restricted, Status};
-use super::system::{GENERATED, put};
+use super::system::{GENERATED, place, put};
 use crate::git::config::{self, Variable};
 use crate::git::settings::{Scope, Settings};
 use crate::git::{MAX_FILE, Repository};
@@ -20,6 +20,8 @@ const IGNORE: &str = "/.boxrun/git/ignore";
 /// Writes the files, and sets the variables that lead git to them.
 pub fn configure(draft: &mut Draft, restricted: &Restricted) {
     let project = &draft.places.project;
+    let [config_file, masks_file, ignore_list] =
+        [CONFIG, MASKS, IGNORE].map(|usual| place(draft, usual));
     let own = restricted
         .repositories
         .checked_out
@@ -42,28 +44,30 @@ pub fn configure(draft: &mut Draft, restricted: &Restricted) {
         // Both would otherwise try to record an upstream in the read-only config.
         Variable::new("push.default", None, "current"),
         Variable::new("branch.autosetupmerge", None, "false"),
-        Variable::new("core.excludesfile", None, IGNORE),
-        Variable::new("include.path", None, MASKS),
+        Variable::new("core.excludesfile", None, ignore_list.as_os_str().as_bytes()),
+        Variable::new("include.path", None, masks_file.as_os_str().as_bytes()),
     ]);
     let config = config::render(&variables);
     // Also where a git finds it that was started with a cleared environment.
     let usual = Path::new("/etc/gitconfig");
-    if draft.view.backing(usual).is_none() || draft.host.exists(usual) {
+    if !draft.is_macos() && (draft.view.backing(usual).is_none() || draft.host.exists(usual)) {
         put(draft, usual, config.clone());
     }
-    put(draft, CONFIG.as_ref(), config);
+    put(draft, &config_file, config);
 
     let mut masks = exclude_mounts(draft, restricted, &ignore);
-    masks.extend(keep_tracked(draft, restricted));
-    put(draft, MASKS.as_ref(), config::render(&masks));
-    put(draft, IGNORE.as_ref(), ignore);
+    if !draft.is_macos() {
+        masks.extend(keep_tracked(draft, restricted));
+    }
+    put(draft, &masks_file, config::render(&masks));
+    put(draft, &ignore_list, ignore);
 
-    let mut environment = vec![("GIT_CONFIG_SYSTEM", CONFIG)];
+    let mut environment = vec![("GIT_CONFIG_SYSTEM", config_file)];
     if restricted.found.with(Status::Hidden).any(|(path, _)| path.starts_with(project)) {
         environment.extend([
-            ("GIT_CONFIG_COUNT", "1"),
-            ("GIT_CONFIG_KEY_0", "include.path"),
-            ("GIT_CONFIG_VALUE_0", MASKS),
+            ("GIT_CONFIG_COUNT", "1".into()),
+            ("GIT_CONFIG_KEY_0", "include.path".into()),
+            ("GIT_CONFIG_VALUE_0", masks_file),
         ]);
     }
     draft.variables.extend(environment.into_iter().map(|(name, value)| (name, value.into())));
@@ -87,17 +91,22 @@ fn exclude_mounts(draft: &mut Draft, restricted: &Restricted, ignore: &[u8]) -> 
     }
     let mut includes = Vec::new();
     for (number, (git_dir, list)) in lists.into_iter().enumerate() {
-        let (list_file, config_file) = (format!("{IGNORE}-{number}"), format!("{CONFIG}-{number}"));
+        let [list_file, config_file] =
+            [IGNORE, CONFIG].map(|usual| place(draft, &format!("{usual}-{number}")));
         put(
             draft,
             config_file.as_ref(),
-            config::render([&Variable::new("core.excludesfile", None, &list_file)]),
+            config::render([&Variable::new(
+                "core.excludesfile",
+                None,
+                list_file.as_os_str().as_bytes(),
+            )]),
         );
         put(draft, list_file.as_ref(), list);
         includes.push(Variable::new(
             "includeif.path",
             Some(&[b"gitdir:", &*exactly(git_dir)].concat()),
-            config_file,
+            config_file.as_os_str().as_bytes(),
         ));
     }
     includes

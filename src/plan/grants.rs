@@ -4,7 +4,7 @@ use super::draft::Draft;
 use super::host::Found;
 use crate::failure::Failure;
 use crate::policy::value::{PathSpec, ReadScope, WorkspaceMode};
-use crate::policy::view::{Access, Kind, Reason};
+use crate::policy::view::{Access, Kind, Node, Reason};
 use crate::policy::{Source, Sourced};
 use anyhow::{Result, bail};
 use std::path::Path;
@@ -57,6 +57,9 @@ pub fn show(draft: &mut Draft) -> Result<()> {
 
 /// The box keeps its own /proc, /dev, /run and temporary folders.
 fn show_everything(draft: &mut Draft, access: Access, reason: &Reason) {
+    if draft.is_macos() {
+        return super::seatbelt::layout::show_everything(draft, access, reason);
+    }
     draft.show_readonly(Path::new("/sys"), reason);
     draft.show_entries(Path::new("/"), access, reason);
 }
@@ -102,7 +105,12 @@ pub fn keep_own_folders(draft: &mut Draft) -> Result<()> {
     let reason = Reason::built_in("boxrun's own files");
     for folder in [&draft.places.config, &draft.places.state] {
         let own = draft.host.resolve(folder);
-        let mut trees = draft.view.host_trees();
+        // On macOS the box works in its home, and perhaps in a clone, where the state has them.
+        let in_place = draft.is_macos() && *folder == draft.places.state;
+        let is_clone =
+            |at: &Path| draft.places.original.is_some() && at.starts_with(&draft.places.project);
+        let is_the_boxes = |at: &Path| in_place && (at == draft.home || is_clone(at));
+        let mut trees = draft.view.host_trees().filter(|(at, ..)| !is_the_boxes(at));
         if let Some((at, ..)) = trees.find(|(at, ..)| at.starts_with(&own.real)) {
             let cause = format!("{} holds boxrun's own files", draft.places.show(at));
             bail!(Failure::new(cause).hint("a box is never shown these; choose another path"));
@@ -112,7 +120,9 @@ pub fn keep_own_folders(draft: &mut Draft) -> Result<()> {
             // Mounted on itself, a link cannot be pointed elsewhere.
             draft.view.protect(&link.at, Kind::File, &reason);
         }
-        if own.kind().is_none() && !draft.view.places(&own.real).is_empty() {
+        if in_place {
+            draft.view.set(own.real, Node::Mask(Kind::Folder), reason.clone());
+        } else if own.kind().is_none() && !draft.view.places(&own.real).is_empty() {
             draft.view.mask(&own.real, Kind::Folder, &reason);
             draft.folders.push(own.real);
         }

@@ -1,6 +1,5 @@
 //! The box's home, and what passes between it and the login home.
 
-use super::BOX_HOME;
 use super::draft::Draft;
 use super::host::Found;
 use crate::failure::Failure;
@@ -47,10 +46,19 @@ pub(super) fn show(draft: &mut Draft) -> Result<Home> {
         HomeScope::Temporary => places.shared_state().join("temporary").join(unique_name()),
     };
     let store = draft.host.resolve(&store).real;
-    draft.make_room(Path::new(BOX_HOME));
-    let node =
-        Node::Host { source: store.join(FILES), kind: Kind::Folder, access: Access::Writable };
-    draft.view.set(BOX_HOME, node, Reason::new("the box's home", &policy.home_scope.source));
+    let (source, reason) =
+        (store.join(FILES), Reason::new("the box's home", &policy.home_scope.source));
+    if draft.is_macos() {
+        draft.own.grant(&source, Kind::Folder, Access::Writable, reason.clone());
+        draft.home = source.clone();
+    } else {
+        draft.make_room(&draft.home.clone());
+    }
+    draft.view.set(
+        &draft.home,
+        Node::Host { source, kind: Kind::Folder, access: Access::Writable },
+        reason,
+    );
 
     for path in &policy.share {
         share(draft, path)?;
@@ -100,16 +108,21 @@ fn share(draft: &mut Draft, path: &Sourced<HomePath>) -> Result<()> {
         ),
     }
     draft.untrusted.push(host.clone());
-    let node = Node::Host { source: host, kind: Kind::Folder, access: Access::Writable };
     let reason = Reason::new(format!("home.share {}", path.value), &path.source);
-    draft.view.set(Path::new(BOX_HOME).join(inside), node, reason);
+    if draft.is_macos() {
+        draft.view.grant(&host, Kind::Folder, Access::Writable, reason.clone());
+        draft.view.set(draft.home.join(inside), Node::Link(host), reason);
+    } else {
+        let node = Node::Host { source: host, kind: Kind::Folder, access: Access::Writable };
+        draft.view.set(draft.home.join(inside), node, reason);
+    }
     Ok(())
 }
 
 impl Home {
     /// Works out what the home must hold for the finished view.
     pub(super) fn finish(&mut self, draft: &Draft) {
-        let box_home = Path::new(BOX_HOME);
+        let box_home = draft.home.as_path();
         let is_own = |at: &Path| draft.view.governing(at).is_some_and(|(top, _)| top == box_home);
         for (at, entry) in draft.view.iter().filter(|(at, _)| at.parent().is_some_and(is_own)) {
             let Ok(inside) = at.strip_prefix(box_home).map(PathBuf::from) else { continue };

@@ -1,7 +1,7 @@
 //! In review, the trees whose writes go to a layer.
 
 use super::restrict::{Placeholder, Restricted};
-use crate::config::Places;
+use crate::config::{Places, Target};
 use crate::git::Repository;
 use crate::policy::value::WorkspaceMode;
 use crate::policy::view::{Kind, Node, Reason};
@@ -49,7 +49,9 @@ pub fn folder(places: &Places) -> PathBuf {
 
 impl Layers {
     pub fn of(places: &Places, mode: WorkspaceMode) -> Option<Self> {
-        (mode == WorkspaceMode::Review).then(|| Self::in_review(places))
+        // macOS has no overlay, so there the project is a clone.
+        (mode == WorkspaceMode::Review && places.target == Target::Linux)
+            .then(|| Self::in_review(places))
     }
 
     pub fn in_review(places: &Places) -> Self {

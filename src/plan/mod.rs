@@ -92,8 +92,8 @@ impl Isolation {
     pub fn of(places: &Places, policy: &Policy) -> Self {
         let outside = Ids { uid: places.account.uid, gid: places.account.gid };
         let inside = match *policy.user {
-            UserMode::Own => outside,
-            UserMode::Root => Ids { uid: 0, gid: 0 },
+            UserMode::Root if places.target == Target::Linux => Ids { uid: 0, gid: 0 },
+            UserMode::Own | UserMode::Root => outside,
         };
         Self {
             outside,
@@ -157,24 +157,36 @@ fn lay_out<'a>(
     places.check_project()?;
     let mut draft = Draft::new(places, loaded);
     wsl::detect(&mut draft)?;
-    system::show(&mut draft);
+    match places.target {
+        Target::Linux => system::show(&mut draft),
+        Target::Macos => {
+            seatbelt::layout::check_policy(&mut draft)?;
+            seatbelt::layout::show_system(&mut draft);
+        }
+    }
     switches::gpu::show(&mut draft)?;
     grants::show(&mut draft)?;
     restrict::grant_git_dir(&mut draft);
     let mut home = home::show(&mut draft)?;
     let mut programs = programs::Allowlist::show(&mut draft)?;
     let shell = command::shell(&mut draft);
-    let argv = command::argv(&mut draft, request, &shell);
+    let mut argv = command::argv(&mut draft, request, &shell);
     programs.admit_command(&mut draft, &argv[0], request);
     wsl::cover_drives(&mut draft);
     halfway(&draft.view);
     let for_clients = clients::provide(&mut draft);
-    system::generate(&mut draft, Isolation::of(places, &loaded.policy).inside, &shell);
+    match places.target {
+        Target::Linux => {
+            system::generate(&mut draft, Isolation::of(places, &loaded.policy).inside, &shell)
+        }
+        Target::Macos => seatbelt::layout::turn_off_own_sandbox(&mut draft, &mut argv),
+    }
 
-    // Below this line only passed sockets are added, so the restrictions have the last word.
+    // Below this line only what a switch passes is added, so the restrictions have the last word.
     grants::keep_own_folders(&mut draft)?;
     let mut restricted = restrict::apply(&mut draft, &home.store)?;
     switches::sockets::pass(&mut draft, &mut restricted)?;
+    switches::keychain::open(&mut draft, &mut restricted)?;
     git::configure(&mut draft, &restricted);
     let environment = environment::build(&mut draft, &programs, &shell, for_clients);
     home.finish(&draft);
@@ -194,7 +206,7 @@ pub fn build_with_head_start(
 ) -> Result<Plan> {
     let layers = layers::Layers::of(places, *loaded.policy.workspace);
     let halfway = |view: &View| {
-        if layers.is_none() {
+        if layers.is_none() && places.target == Target::Linux {
             early(head_start::guess(view))
         }
     };
@@ -208,6 +220,7 @@ pub fn build_with_head_start(
         cwd: places.working_directory().into(),
     };
     command::check(&mut draft, &launch, layers.as_ref(), &programs)?;
+    let network = network::build(&mut draft);
     let walls = match places.target {
         Target::Linux => Walls::Mounts(Mounts {
             layers,
@@ -215,9 +228,10 @@ pub fn build_with_head_start(
             writable: writable_places(&draft.view),
             executable,
         }),
-        Target::Macos => Walls::Seatbelt(seatbelt::Profile {}),
+        Target::Macos => {
+            Walls::Seatbelt(seatbelt::Profile::new(&draft, &restricted, executable, &network)?)
+        }
     };
-    let network = network::build(&mut draft);
     let Draft { folders, records, notes, .. } = draft;
     Ok(Plan {
         isolation: Isolation::of(places, &loaded.policy),

@@ -61,14 +61,17 @@ pub(super) fn build(draft: &mut Draft) -> Network {
 }
 
 /// For clients that use a proxy if they are told of one. The others get out without.
-pub(super) fn variables(mode: NetworkMode) -> Vec<(&'static str, String)> {
+pub(super) fn variables(draft: &Draft) -> Vec<(&'static str, String)> {
+    let mode = *draft.policy.network;
     if !is_filtered(mode) {
         return Vec::new();
     }
+    let direct = ["NO_PROXY", "no_proxy"].map(|name| (name, NOT_PROXIED.into()));
+    if draft.is_macos() {
+        // The proxy's port and password are known only when the run starts.
+        return super::seatbelt::layout::proxy_switches().into_iter().chain(direct).collect();
+    }
     let proxies = ["HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"];
     let proxies = proxies.map(|name| (name, format!("http://{GATEWAY}:{PROXY_PORT}")));
-    proxies
-        .into_iter()
-        .chain(["NO_PROXY", "no_proxy"].map(|name| (name, NOT_PROXIED.into())))
-        .collect()
+    proxies.into_iter().chain(direct).collect()
 }

@@ -7,6 +7,7 @@ use super::Request;
 use super::draft::Draft;
 use super::host::{Found, Resolved};
 use super::installs::{self, Installs, Located};
+use super::seatbelt::layout::behind_shims;
 use crate::config::data::{PROGRAMS, SYSTEM};
 use crate::config::shims::starts_a_shim;
 use crate::failure::Failure;
@@ -68,7 +69,16 @@ impl Allowlist {
         let only_allowed = Reason::new("not in programs.allow", &draft.profile.source());
         for folder in SYSTEM.bin_folders.iter().map(Path::new) {
             let resolved = draft.host.resolve(folder);
-            if let Some(reason) = &self.all {
+            if draft.is_macos() {
+                // As a Mac has them, whichever host plans the box.
+                match &self.all {
+                    Some(all) => {
+                        draft.view.grant(folder, Kind::Folder, Access::Readonly, all.clone())
+                    }
+                    None => draft.view.offer(folder, Node::Empty, &only_allowed),
+                }
+                self.executable.extend(self.all.as_ref().map(|_| folder.into()));
+            } else if let Some(reason) = &self.all {
                 draft.show_readonly(folder, reason);
                 self.executable.insert(resolved.real);
             } else if resolved.found == Found::Folder {
@@ -76,7 +86,7 @@ impl Allowlist {
                 draft.view.offer(resolved.real, Node::Empty, &only_allowed);
             }
         }
-        if let Some(reason) = self.all.clone() {
+        if let Some(reason) = self.all.clone().filter(|_| !draft.is_macos()) {
             for needs in &PROGRAMS.needs {
                 needs.readonly.iter().for_each(|path| draft.show_readonly(path.as_ref(), &reason));
                 self.executable.extend(needs.helpers.iter().map(PathBuf::from));
@@ -274,7 +284,7 @@ impl Allowlist {
         if !*draft.policy.enforce {
             return Ok(None);
         }
-        if *draft.policy.nested {
+        if *draft.policy.nested && !draft.is_macos() {
             bail!(
                 Failure::new("programs.enforce and process.nested cannot both be on").hint(
                     "a process under Landlock's file rules cannot mount; turn one of them off"
@@ -283,7 +293,11 @@ impl Allowlist {
         }
         let mut paths: Vec<_> = self.executable.iter().cloned().collect();
         paths.sort();
-        paths.extend(LOADERS.iter().flat_map(|pattern| draft.expand(pattern.as_ref())));
+        if draft.is_macos() {
+            paths.extend(behind_shims(self.names.keys(), self.all.is_some()));
+        } else {
+            paths.extend(LOADERS.iter().flat_map(|pattern| draft.expand(pattern.as_ref())));
+        }
         let found = paths.iter().map(|path| draft.host.resolve(path)).collect::<Vec<_>>();
         let shown =
             |file: &Resolved| file.kind().is_some() && draft.view.backing(&file.real).is_some();

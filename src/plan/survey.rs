@@ -43,6 +43,9 @@ impl Survey<'_> {
 
     /// `written` may start with `~`. A relative path starts at the project.
     pub fn path(&mut self, written: &Path) -> (PathVerdict, Reason) {
+        if self.0.draft.is_macos() {
+            return self.path_by_name(written);
+        }
         let Layout { draft, restricted, .. } = &mut self.0;
         let not_granted = (PathVerdict::Absent, Reason::built_in("no rule grants it"));
         let asked = draft.absolute(written);
@@ -98,6 +101,33 @@ impl Survey<'_> {
             (Node::Empty | Node::Link(_) | Node::Scratch { .. }, _) => PathVerdict::Absent,
         };
         (verdict, entry.reason.clone())
+    }
+
+    /// Seatbelt judges a path by its name alone, with the grants and then the rules.
+    fn path_by_name(&mut self, written: &Path) -> (PathVerdict, Reason) {
+        let Layout { draft, restricted, .. } = &mut self.0;
+        let resolved = draft.host.resolve(&draft.absolute(written));
+        let own = draft.own.governing(&resolved.real);
+        let Some((_, entry)) = own.or(restricted.scanner.granted.governing(&resolved.real)) else {
+            return (PathVerdict::Absent, Reason::built_in("no rule grants it"));
+        };
+        let granted = match entry.node {
+            Node::Host { access: Access::Readonly, .. } => PathVerdict::Readonly,
+            Node::Host { .. } => PathVerdict::Writable,
+            Node::Mask(_) => PathVerdict::Hidden,
+            _ => PathVerdict::Absent,
+        };
+        let (reason, is_folder) = (entry.reason.clone(), resolved.found == Found::Folder);
+        match (granted, restricted.scanner.judge(&resolved.real, Some(is_folder))) {
+            _ if own.is_some() => (granted, reason),
+            (PathVerdict::Readonly | PathVerdict::Writable, (Status::Hidden, Some(rule))) => {
+                (PathVerdict::Hidden, rule.reason.clone())
+            }
+            (PathVerdict::Writable, (Status::Protected, Some(rule))) => {
+                (PathVerdict::Readonly, rule.reason.clone())
+            }
+            _ => (granted, reason),
+        }
     }
 
     /// Whether a rule hides or protects this absolute path, whatever is there now.

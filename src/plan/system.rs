@@ -6,7 +6,7 @@ use crate::config::data::SYSTEM;
 use crate::policy::value::{NetworkMode, TmpMode};
 use crate::policy::view::{Access, Kind, Node, Reason};
 use crate::sys::dir;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const SYSTEM_FILES: Reason = Reason::built_in("system files");
 const PRIVATE: Reason = Reason::built_in("private to the box");
@@ -95,8 +95,21 @@ pub fn generate(draft: &mut Draft, ids: Ids, shell: &Path) {
     }
 }
 
-/// Gives the box a file that boxrun writes.
+/// Where this box can have a file of boxrun's that a Linux box has at `usual`.
+pub fn place(draft: &mut Draft, usual: &str) -> PathBuf {
+    if draft.is_macos() {
+        super::seatbelt::layout::generated(draft, usual.as_ref())
+    } else {
+        usual.into()
+    }
+}
+
+/// Gives the box a file that boxrun writes, at a path from [`place`].
 pub fn put(draft: &mut Draft, at: &Path, contents: Vec<u8>) {
+    if draft.is_macos() {
+        draft.own.grant(at, Kind::File, Access::Readonly, GENERATED);
+        return draft.records.push((at.into(), contents));
+    }
     if draft.view.backing(at).is_some() && at.symlink_metadata().is_err() {
         draft.make_room(at);
     }

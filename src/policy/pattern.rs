@@ -21,6 +21,14 @@ pub enum Anchor {
     ProjectAndRoot,
 }
 
+/// Whether letter case tells two names apart.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Case {
+    #[default]
+    Exact,
+    Any,
+}
+
 /// Small and quick to copy, since each of some hundred rules holds its whole path.
 #[derive(Debug, Clone, PartialEq, Hash)]
 pub enum Segment {
@@ -149,6 +157,24 @@ impl Segment {
             // A `[` that is never closed is an ordinary character.
             _ => glob::Pattern::new(&glob_syntax(name))
                 .map_or_else(|_| as_name(), |glob| Self::Glob(glob.into())),
+        }
+    }
+
+    pub fn matches_in(&self, case: Case, name: &OsStr) -> bool {
+        self.matches(name) || (case == Case::Any && self.matches_folded(&name.to_string_lossy()))
+    }
+
+    fn matches_folded(&self, name: &str) -> bool {
+        let lower = name.to_lowercase();
+        match self {
+            Self::Name(wanted) => lower == wanted.to_string_lossy().to_lowercase(),
+            Self::Prefix(prefix) => lower.starts_with(&prefix.to_lowercase()),
+            Self::Suffix(suffix) => lower.ends_with(&suffix.to_lowercase()),
+            Self::Glob(glob) => {
+                let options = glob::MatchOptions { case_sensitive: false, ..Default::default() };
+                glob.matches_with(name, options)
+            }
+            Self::AnyDepth | Self::Up => false,
         }
     }
 

@@ -4,7 +4,7 @@
 //! pattern, and it stops wherever none can match any more.
 
 use super::Tier;
-use super::pattern::{Anchor, Pattern, Segment};
+use super::pattern::{Anchor, Case, Pattern, Segment};
 use super::view::Reason;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -52,6 +52,23 @@ impl Rank {
 }
 
 impl Rule {
+    pub fn segments(&self) -> &[Segment] {
+        &self.segments
+    }
+
+    pub fn is_negated(&self) -> bool {
+        self.negated
+    }
+
+    /// The path before its first wildcard.
+    pub fn base(&self) -> PathBuf {
+        let names = self.segments.iter().map_while(|segment| match segment {
+            Segment::Name(name) => Some(&**name),
+            _ => None,
+        });
+        ["/".as_ref()].into_iter().chain(names).collect()
+    }
+
     /// The nearest path that this would match, if it has no wildcard but `**`.
     pub fn plain_path(&self) -> Option<PathBuf> {
         let names = self.segments.iter().filter(|segment| **segment != Segment::AnyDepth);
@@ -97,6 +114,8 @@ pub struct Restrictions {
     dependencies: Vec<OsString>,
     /// The folder that the last pattern started at, and its names. The next mostly starts there too.
     last_base: (OsString, Vec<Segment>),
+    /// For what hides or protects. An exception always holds only as it is spelt.
+    pub case: Case,
 }
 
 impl Restrictions {
@@ -106,6 +125,27 @@ impl Restrictions {
 
     pub fn rules(&self) -> &[Rule] {
         &self.rules
+    }
+
+    pub fn case_of(&self, rule: &Rule) -> Case {
+        let restricts = matches!(rule.effect, Effect::Hide | Effect::Protect) && !rule.negated;
+        if restricts { self.case } else { Case::Exact }
+    }
+
+    /// The `!` patterns that can overrule `rule`, which is one of [`Self::rules`].
+    pub fn negations_of<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = &'a Rule> {
+        let later = self.rules.iter().skip_while(|other| !std::ptr::eq(*other, rule));
+        later.filter(|other| other.negated && other.is_beside(rule))
+    }
+
+    /// Makes each rule that starts at the folder `link` hold at its `target` too.
+    pub fn repeat_behind(&mut self, link: &Path, target: &Path) {
+        let (link, target) = (names(link), names(target));
+        let again = self.rules.iter().filter_map(|rule| {
+            let rest = rule.segments.strip_prefix(&link[..])?;
+            Some(Rule { segments: [&target, rest].concat(), ..rule.clone() })
+        });
+        self.rules.extend(Vec::from_iter(again));
     }
 
     pub fn is_dependency(&self, name: &OsStr) -> bool {
@@ -233,7 +273,7 @@ impl Restrictions {
                 next += 1;
             }
             let segment = &rule.segments[next];
-            if !segment.matches(name) {
+            if !segment.matches_in(self.case_of(rule), name) {
                 continue;
             }
             if next + 1 < rule.segments.len() {

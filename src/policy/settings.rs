@@ -177,6 +177,8 @@ settings! {
     "process.ssh_agent" => SshAgent, ssh_agent: One<bool>;
     /// Pass in the host's GPUs.
     "process.gpu" => Gpu, gpu: One<bool>;
+    /// On macOS, open the keychain to the box.
+    "process.keychain" => Keychain, keychain: One<bool>;
 
     /// How long a box may run, such as "2h".
     "limits.timeout" => Timeout, timeout: One<Limit<Time>>;

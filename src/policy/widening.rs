@@ -30,6 +30,7 @@ impl Policy {
             Nested(on) => *on && !*self.nested,
             SshAgent(on) => *on && !*self.ssh_agent,
             Gpu(on) => *on && !*self.gpu,
+            Keychain(on) => *on && !*self.keychain,
 
             Command(words) => *words != *self.command,
             Classifier(words) => *words != *self.classifier,

@@ -117,6 +117,7 @@ impl<'a> Ceiling<'a> {
         let (read, tmp) = (!self.names("filesystem.read"), !self.names("filesystem.tmp"));
         // SSH_AUTH_SOCK can name any socket.
         let agent = !self.names("process.ssh_agent");
+        let keychain = !self.names("process.keychain");
         for (list, applies, most) in [
             ("network.allow", true, Setting::Network(NetworkMode::Public)),
             ("network.allow_private", true, Setting::Network(NetworkMode::Public)),
@@ -128,6 +129,8 @@ impl<'a> Ceiling<'a> {
             ("filesystem.sockets", agent, Setting::SshAgent(false)),
             ("filesystem.readonly", agent, Setting::SshAgent(false)),
             ("filesystem.writable", agent, Setting::SshAgent(false)),
+            ("filesystem.readonly", keychain, Setting::Keychain(false)),
+            ("filesystem.writable", keychain, Setting::Keychain(false)),
         ] {
             let Some(source) = self.source_of(list).filter(|_| applies) else { continue };
             let now = policy.settings().into_iter().find(|now| now.key().name == most.key().name);

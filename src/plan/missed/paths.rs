@@ -2,7 +2,7 @@
 
 use super::{Missed, Use, noise, secrets};
 use crate::plan::host::Found;
-use crate::plan::{BOX_HOME, PathVerdict, Survey};
+use crate::plan::{PathVerdict, Survey};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -29,7 +29,7 @@ impl Wanted {
         }
         let writes = matches!(usage, Use::Write | Use::MakeFolder);
         // A box may write anything in its own home. `mkdir -p` tries every folder on its way.
-        if (writes && named.starts_with(BOX_HOME))
+        if (writes && named.starts_with(&survey.0.draft.home))
             || (usage == Use::MakeFolder && resolved.kind().is_some())
         {
             return;
@@ -132,7 +132,7 @@ fn may_write(survey: &Survey, path: &Path) -> bool {
 /// What the box meant by `named`, or `None` if that is a file of its own home.
 pub fn on_host(survey: &Survey, named: &Path) -> Option<PathBuf> {
     let draft = &survey.0.draft;
-    let Ok(rest) = named.strip_prefix(BOX_HOME) else { return Some(named.into()) };
+    let Ok(rest) = named.strip_prefix(&draft.home) else { return Some(named.into()) };
     let is_own = draft.view.backing(named).is_none_or(|(own, _)| own.symlink_metadata().is_ok());
     (!is_own).then(|| draft.places.home.join(rest))
 }

@@ -5,11 +5,12 @@
 
 use crate::policy::pattern::Segment;
 use crate::sys::dir;
-use rustix::fs::{self, FileType, Mode, OFlags, RawDir, Stat};
+use rustix::fs::{self, FileType, Mode, OFlags, Stat};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CStr, OsStr, OsString};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -28,7 +29,7 @@ pub type Entries = Vec<(OsString, FileType)>;
 struct Listing {
     /// Of the folder's identity and ctime, and of what was looked for.
     stamp: u64,
-    entries: Vec<(OsString, u32)>,
+    entries: Vec<(OsString, fs::RawMode)>,
     #[serde(skip)]
     used: bool,
 }
@@ -82,12 +83,9 @@ impl Listings {
         let handle =
             fs::open(&inside, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
         let (mut entries, seen_before) = (Entries::new(), *seen);
-        self.buffer.reserve(32 << 10);
-        let mut listing = RawDir::new(&handle, self.buffer.spare_capacity_mut());
-        while let Some(entry) = listing.next() {
-            let entry = entry?;
-            let name = OsStr::from_bytes(entry.file_name().to_bytes());
-            let kind = match entry.file_type() {
+        each_entry(&handle, &mut self.buffer, |name, kind| {
+            let name = OsStr::from_bytes(name.to_bytes());
+            let kind = match kind {
                 FileType::Unknown => kind_of(&folder.join(name)).unwrap_or(FileType::Unknown),
                 kind => kind,
             };
@@ -99,13 +97,14 @@ impl Listings {
             {
                 entries.push((name.into(), kind));
             }
-        }
+        })?;
 
         if *seen - seen_before >= entries.len() + WORTH_REMEMBERING {
             let stat = fs::fstat(&handle)?;
             let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
             if now - stat.st_ctime > SETTLED_SECONDS
-                && RELIABLE.contains(&(fs::fstatfs(&handle)?.f_type as u32))
+                && u32::try_from(i128::from(fs::fstatfs(&handle)?.f_type))
+                    .is_ok_and(|it| RELIABLE.contains(&it))
             {
                 let entries =
                     entries.iter().map(|(name, kind)| (name.clone(), kind.as_raw_mode())).collect();
@@ -116,6 +115,31 @@ impl Listings {
         }
         Ok(entries)
     }
+}
+
+/// Reads into one buffer, with no allocation for a name.
+#[cfg(target_os = "linux")]
+fn each_entry(
+    folder: &OwnedFd,
+    buffer: &mut Vec<u8>,
+    mut visit: impl FnMut(&CStr, FileType),
+) -> rustix::io::Result<()> {
+    buffer.reserve(32 << 10);
+    let mut listing = fs::RawDir::new(folder, buffer.spare_capacity_mut());
+    while let Some(entry) = listing.next() {
+        entry.map(|entry| visit(entry.file_name(), entry.file_type()))?;
+    }
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn each_entry(
+    folder: &OwnedFd,
+    _: &mut Vec<u8>,
+    mut visit: impl FnMut(&CStr, FileType),
+) -> rustix::io::Result<()> {
+    let mut listing = fs::Dir::read_from(folder)?;
+    listing.try_for_each(|entry| entry.map(|entry| visit(entry.file_name(), entry.file_type())))
 }
 
 pub fn kind_of(path: &Path) -> rustix::io::Result<FileType> {

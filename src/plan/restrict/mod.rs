@@ -85,17 +85,25 @@ pub(super) fn apply(draft: &mut Draft, home_store: &Path) -> Result<Restricted> 
     let tracked = tracked::find(&repositories, &found).map_err(too_much)?;
     tracked::spare_dotenv(draft, &mut scanner, &mut found, &tracked).map_err(too_much)?;
     draft.records.extend(scanner.listings.close().map(|contents| (remembered, contents)));
-    let placeholders = placeholders(draft, &mut scanner, &mut found, &repositories);
+    let mounts = !draft.is_macos();
+    let placeholders = if mounts {
+        placeholders(draft, &mut scanner, &mut found, &repositories)
+    } else {
+        // After the walk, which these would send through the whole project.
+        rules::protect_new_repositories(draft, scanner.rules_mut());
+        Vec::new()
+    };
 
     narrow_view(draft, &mut scanner, &mut found, home_store);
     let tracked = tracked::stand_in(draft, &mut scanner, tracked);
-    let private = private::show(draft, &scanner.granted, home_store);
+    let private =
+        if mounts { private::show(draft, &scanner.granted, home_store) } else { Vec::new() };
     let policy = draft.policy;
     let meets_sockets = *policy.read == ReadScope::System
         || *policy.tmp == TmpMode::Host
         || !(policy.readonly.is_empty() && policy.writable.is_empty());
     let project = draft.places.project.clone();
-    for socket in meets_sockets
+    for socket in (meets_sockets && mounts)
         .then(sockets::on_host)
         .iter()
         .flatten()

@@ -1,15 +1,16 @@
 //! Gathers the hide and protect rules: the policy's, the built-in ones, and those that follow from
 //! what the project's settings say.
 
-use crate::config::data::PATHS;
+use crate::config::data::{MACOS, PATHS};
 use crate::config::shims;
 use crate::plan::draft::Draft;
 use crate::plan::host::Found;
+use crate::plan::seatbelt::layout::LINKED;
 use crate::policy::Source;
-use crate::policy::pattern::Pattern;
+use crate::policy::pattern::{Case, Pattern};
 use crate::policy::restrictions::{Effect, Rank, Restrictions};
 use crate::policy::value::TextValue;
-use crate::policy::view::Reason;
+use crate::policy::view::{Access, Reason};
 use crate::sys::dir;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
@@ -48,7 +49,8 @@ pub fn gather(draft: &mut Draft) -> Restrictions {
         let pattern = Pattern::in_project(&format!("{depth}.git"));
         built_in(Effect::FindRepository, Rank::BuiltIn, pattern, &places.project, String::new());
     }
-    for text in &PATHS.secrets {
+    let of_macos = draft.is_macos().then(|| &MACOS.secrets).into_iter().flatten();
+    for text in PATHS.secrets.iter().chain(of_macos) {
         let rule = format!("credential store {}", text.replace("//", "/"));
         built_in(Effect::Hide, Rank::BuiltIn, Pattern::parse(text), &places.project, rule);
     }
@@ -85,7 +87,9 @@ pub fn gather(draft: &mut Draft) -> Restrictions {
 
     // These decide what the next box may do. Any of them may be a link into a project of dotfiles.
     let own = Reason::built_in("boxrun's own files");
-    for folder in [&places.config, &places.state] {
+    // On macOS the box's home is in the state, so the view closes the rest of that.
+    let state = (!draft.is_macos()).then_some(&places.state);
+    for folder in [&places.config].into_iter().chain(state) {
         rules.add_path(
             Effect::Hide,
             Rank::Fixed,
@@ -136,7 +140,35 @@ pub fn gather(draft: &mut Draft) -> Restrictions {
             Reason::built_in("an agent's hook script"),
         );
     }
+    if draft.is_macos() {
+        adapt_to_macos(&mut rules);
+    }
     rules
+}
+
+fn adapt_to_macos(rules: &mut Restrictions) {
+    rules.case = Case::Any;
+    for name in LINKED {
+        rules.repeat_behind(&Path::new("/").join(name), &Path::new("/private").join(name));
+    }
+    let reason = Reason::built_in("a second way to every file");
+    rules.add_path(Effect::Hide, Rank::Fixed, "/System/Volumes/Data".as_ref(), false, reason);
+}
+
+/// On macOS, protects git's files in each repository that a box could make in the host's trees.
+pub fn protect_new_repositories(draft: &Draft, rules: &mut Restrictions) {
+    let trees = draft.view.host_trees().filter(|(at, _, access)| {
+        // What a box clones into a temporary folder or a cache is not a project of the user's.
+        *access == Access::Writable && draft.granted.iter().any(|granted| granted == at)
+    });
+    for (tree, ..) in trees {
+        for text in &MACOS.git {
+            let pattern =
+                Pattern::parse(text).expect("the unit tests parse every built-in pattern");
+            let reason = Reason::built_in("git on the host runs or obeys it");
+            rules.add(Effect::Protect, Rank::BuiltIn, &pattern, [tree, tree], reason);
+        }
+    }
 }
 
 /// The real path of a pattern that spells out a path outside the project, through a link.
@@ -192,8 +224,16 @@ mod tests {
 
     #[test]
     fn every_built_in_pattern_parses() {
-        for text in
-            [&PATHS.protect, &PATHS.unprotect, &PATHS.dotenv, &PATHS.secrets].into_iter().flatten()
+        for text in [
+            &PATHS.protect,
+            &PATHS.unprotect,
+            &PATHS.dotenv,
+            &PATHS.secrets,
+            &MACOS.secrets,
+            &MACOS.git,
+        ]
+        .into_iter()
+        .flatten()
         {
             assert!(Pattern::parse(text).is_ok(), "{text}");
         }

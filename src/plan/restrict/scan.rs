@@ -2,6 +2,7 @@
 
 use super::listings::{Entries, Listings, kind_of};
 use crate::plan::host::Host;
+use crate::policy::pattern::{Case, Segment};
 use crate::policy::restrictions::{Effect, Interest, Position, Rank, Restrictions, Rule};
 use crate::policy::view::{Kind, View};
 use rustix::fs::{self, FileType};
@@ -236,7 +237,12 @@ impl Scanner {
         seen: &mut usize,
     ) -> rustix::io::Result<Entries> {
         let (Interest::These(names), false) = (self.rules.interest(position), seeks_links) else {
-            return self.listings.read(folder, &self.rules.last_segments(position), seen);
+            return match self.rules.case {
+                Case::Exact => {
+                    self.listings.read(folder, &self.rules.last_segments(position), seen)
+                }
+                Case::Any => self.listings.read(folder, &[&Segment::Prefix(String::new())], seen),
+            };
         };
         let mut entries = Vec::new();
         for name in names {

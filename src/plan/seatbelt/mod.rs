@@ -1,9 +1,29 @@
 //! A policy as a Seatbelt profile, for macOS.
 
-use std::ffi::OsString;
-use std::path::Path;
+mod files;
+pub(super) mod layout;
+mod patterns;
+mod regex;
+mod sbpl;
+mod services;
 
-pub struct Profile {}
+use super::draft::Draft;
+use super::network::Network;
+use super::restrict::Restricted;
+use crate::failure::Failure;
+use sbpl::Rules;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// Half of what macOS lets a command's arguments and environment hold.
+const MAX_BYTES: usize = 512 << 10;
+/// Seatbelt's compiler refuses a larger object.
+const MAX_RULE_BYTES: usize = 65_535;
+
+pub struct Profile {
+    rules: Rules,
+    scratch: Option<PathBuf>,
+}
 
 /// What is known only when a run starts.
 pub struct Run<'a> {
@@ -22,7 +42,36 @@ pub struct Rendered {
 }
 
 impl Profile {
-    pub fn render(&self, _run: &Run) -> Rendered {
-        Rendered { text: "(version 1)\n(deny default)\n".into(), parameters: Vec::new() }
+    pub(super) fn new(
+        draft: &Draft,
+        restricted: &Restricted,
+        executable: Option<Vec<OsString>>,
+        network: &Network,
+    ) -> Result<Self, Failure> {
+        let mut rules = Rules::default();
+        services::baseline(&mut rules, draft.policy);
+        services::network(&mut rules, *draft.policy.network, network);
+        let executable = executable.map(|paths| paths.into_iter().map(PathBuf::from).collect());
+        files::Files { draft, restricted, executable }.add_to(&mut rules)?;
+
+        let Rendered { text, parameters } = rules.print("");
+        let values = parameters.iter().map(|(name, value)| name.len() + value.len());
+        if text.len() + values.sum::<usize>() > MAX_BYTES || rules.largest() > MAX_RULE_BYTES {
+            return Err(Failure::new("the policy is too large for a Seatbelt profile").hint(
+                "the limits are 512 KiB, and 64 KiB for a rule; name whole folders, with fewer **",
+            ));
+        }
+        Ok(Self { rules, scratch: draft.scratch.clone() })
+    }
+
+    /// The run's own temporary folder, which the backend creates and removes.
+    pub fn scratch(&self) -> Option<&Path> {
+        self.scratch.as_deref()
+    }
+
+    pub fn render(&self, run: &Run) -> Rendered {
+        let mut rules = self.rules.clone();
+        services::of_run(&mut rules, run);
+        rules.print(run.tag)
     }
 }

@@ -26,6 +26,10 @@ pub fn show(draft: &mut Draft) -> Result<(), Failure> {
 }
 
 fn show_devices(draft: &mut Draft, reason: &Reason) -> Result<(), Failure> {
+    if draft.is_macos() {
+        return Err(Failure::new("a box on macOS cannot have the GPU")
+            .hint("run the command outside a box, or on Linux"));
+    }
     let mut any = false;
     for pattern in DEVICES {
         for path in draft.host.expand(Path::new("/dev"), pattern.as_ref()) {

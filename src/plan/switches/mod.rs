@@ -1,6 +1,7 @@
-//! What the user may open on purpose: the host's sockets, its SSH agent and its GPUs.
+//! What the user may open on purpose: the host's sockets, its SSH agent, GPUs and keychain.
 
 pub mod gpu;
+pub mod keychain;
 pub mod sockets;
 
 use super::draft::Draft;

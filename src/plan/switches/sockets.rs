@@ -4,7 +4,6 @@
 //! So each is checked here against the hide rules that are not boxrun's defaults.
 
 use crate::failure::{Failure, Message};
-use crate::plan::BOX_HOME;
 use crate::plan::draft::Draft;
 use crate::plan::host::{Found, Resolved};
 use crate::plan::restrict::{Restricted, Status};
@@ -67,8 +66,13 @@ fn show_known_hosts(draft: &mut Draft, restricted: &mut Restricted, reason: &Rea
         && is_safe
         && hidden_on_purpose(restricted, &file).is_none()
     {
-        let node = Node::Host { source: file.real, kind: Kind::File, access: Access::Readonly };
-        draft.view.set(Path::new(BOX_HOME).join(KNOWN_HOSTS), node, reason.clone());
+        let node = if draft.is_macos() {
+            draft.own.grant(&file.real, Kind::File, Access::Readonly, reason.clone());
+            Node::Link(file.real)
+        } else {
+            Node::Host { source: file.real, kind: Kind::File, access: Access::Readonly }
+        };
+        draft.view.set(draft.home.join(KNOWN_HOSTS), node, reason.clone());
     }
 }
 
@@ -85,13 +89,18 @@ fn pass_socket(
         let problem = format!("is hidden by {rule} ({})", draft.places.show_source(&source));
         return refuse(&problem, "passing a socket does not lift that rule; use another socket");
     }
+    if socket.real.starts_with(draft.host.resolve(&draft.places.state).real) {
+        return refuse("is among boxrun's own files", "a box is never shown these");
+    }
     match socket.found {
         Found::Socket => {}
         Found::Nothing => return refuse("does not exist", "start its server, or correct the path"),
         _ => return refuse("is not a socket", "grant files and folders with --ro or --rw"),
     }
     draft.show_links(&socket, reason);
-    if draft.view.backing(&socket.real).is_none_or(|(source, _)| source != socket.real) {
+    if !draft.is_macos()
+        && draft.view.backing(&socket.real).is_none_or(|(source, _)| source != socket.real)
+    {
         // Read-only stops a change of its mode, and not `connect`.
         let node =
             Node::Host { source: socket.real.clone(), kind: Kind::File, access: Access::Readonly };
@@ -101,7 +110,7 @@ fn pass_socket(
     Ok(socket.real)
 }
 
-fn hidden_on_purpose(restricted: &mut Restricted, file: &Resolved) -> Option<Reason> {
+pub(super) fn hidden_on_purpose(restricted: &mut Restricted, file: &Resolved) -> Option<Reason> {
     let mut hops = file.links.iter().map(|link| &link.at).chain([&file.real]);
     hops.find_map(|hop| restricted.scanner.hidden_on_purpose(hop).map(|rule| rule.reason.clone()))
 }

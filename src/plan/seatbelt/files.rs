@@ -1,0 +1,232 @@
+//! The rules for files: the grants from broad to narrow, then the restrictions, then the box's own.
+
+use super::regex::{self, OR_BELOW};
+use super::sbpl::{Filter, Operations, Rules};
+use super::{layout, patterns};
+use crate::failure::Failure;
+use crate::plan::draft::Draft;
+use crate::plan::restrict::{Restricted, Status};
+use crate::policy::pattern::Case;
+use crate::policy::restrictions::{Effect, Rule};
+use crate::policy::view::{Access, Entry, Node, View};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+const READ: Operations =
+    &["file-read*", "file-test-existence", "file-clone", "file-map-executable"];
+/// A hard link would give a file a name that no rule covers.
+const WRITE: Operations = &["file-write*", "file-link"];
+const EXECUTE: Operations = &["process-exec"];
+const DEVICE: Operations = &["file-write-data", "file-ioctl"];
+const CONNECT: Operations = &["network-outbound"];
+const LOOK: Operations = &["file-read-metadata", "file-test-existence"];
+
+/// Letters that APFS takes for ASCII ones: the long s, the Kelvin sign, and the Latin ligatures.
+/// A new `.vſcode` would be `.vscode` to the host.
+const LOOKALIKES: &str =
+    "(\u{17f}|\u{212a}|\u{fb00}|\u{fb01}|\u{fb02}|\u{fb03}|\u{fb04}|\u{fb05}|\u{fb06})[^/]*$";
+
+pub struct Files<'a> {
+    pub draft: &'a Draft<'a>,
+    pub restricted: &'a Restricted,
+    /// With `programs.enforce`, all that may be executed. Otherwise, whatever can be read.
+    pub executable: Option<Vec<PathBuf>>,
+}
+
+/// How a path differs from the folder that it is in. At one depth, the later of these wins.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Change {
+    Read,
+    Write,
+    Device,
+    NoWrite,
+    Nothing,
+}
+
+impl Files<'_> {
+    pub fn add_to(&self, rules: &mut Rules) -> Result<(), Failure> {
+        rules.comment("Grants, from broad to narrow");
+        self.grants(rules)?;
+        rules.allow(EXECUTE, self.executable.iter().flatten().cloned().map(Filter::Subpath));
+        self.project_sockets(rules)?;
+        self.restrictions(rules)?;
+        rules.comment("The box's own files");
+        self.own(rules);
+        rules.comment("The way to each of these. The loader reads the root itself");
+        self.ways(rules);
+        rules.comment("Rules follow names, so these names stay where they are");
+        self.pins(rules)
+    }
+
+    fn granted(&self) -> &View {
+        &self.restricted.scanner.granted
+    }
+
+    fn reading(&self) -> Vec<&'static str> {
+        [READ, if self.executable.is_some() { &[] } else { EXECUTE }].concat()
+    }
+
+    fn grants(&self, rules: &mut Rules) -> Result<(), Failure> {
+        let view = self.granted();
+        let mut changes: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (at, entry) in view.iter().filter(|(at, _)| self.draft.own.governing(at).is_none()) {
+            let above = |at: &Path| view.governing(at.parent()?);
+            let depth = std::iter::successors(above(at), |(at, _)| above(at)).count();
+            let around = above(at).and_then(|(_, entry)| access(entry));
+            let (change, filter) = match (around, access(entry)) {
+                _ if matches!(entry.node, Node::Link(_)) => continue,
+                (around, here) if around == here => continue,
+                (_, None) => (Change::Nothing, in_any_case(at, OR_BELOW)?),
+                (_, Some(Access::Writable)) => (Change::Write, Filter::Subpath(at.into())),
+                (_, Some(Access::Device)) => (Change::Device, Filter::Subpath(at.into())),
+                (Some(Access::Writable), _) => (Change::NoWrite, in_any_case(at, OR_BELOW)?),
+                (_, Some(Access::Readonly)) => (Change::Read, Filter::Subpath(at.into())),
+            };
+            changes.entry((depth, change)).or_default().push(filter);
+        }
+        for ((_, change), filters) in changes {
+            match change {
+                Change::Read => rules.allow(&self.reading(), filters),
+                Change::Write => rules.allow(&[&self.reading()[..], WRITE].concat(), filters),
+                Change::Device => rules.allow(&[READ, DEVICE].concat(), filters),
+                Change::NoWrite => rules.deny(WRITE, filters),
+                Change::Nothing => rules.deny(&[READ, EXECUTE, WRITE].concat(), filters),
+            }
+        }
+        Ok(())
+    }
+
+    /// What listens in the project is part of it, unless it is boxrun's.
+    fn project_sockets(&self, rules: &mut Rules) -> Result<(), Failure> {
+        let project = &self.draft.places.project;
+        allow_sockets(rules, project);
+        for (at, entry) in self.granted().iter().filter(|(at, _)| at.starts_with(project)) {
+            if matches!(entry.node, Node::Mask(_)) {
+                rules.deny(CONNECT, [in_any_case(at, OR_BELOW)?]);
+            }
+        }
+        Ok(())
+    }
+
+    /// The rules with this effect that take something from a grant.
+    fn biting(&self, effect: Effect) -> impl Iterator<Item = &Rule> {
+        let least = if effect == Effect::Hide { Access::Readonly } else { Access::Writable };
+        let folded = |path: &Path| PathBuf::from(path.to_string_lossy().to_lowercase());
+        let trees = self.granted().host_trees();
+        let trees =
+            trees.filter(|(at, _, how)| *how >= least && self.draft.own.backing(at).is_none());
+        let trees = Vec::from_iter(trees.map(|(at, ..)| folded(at)));
+        self.restricted.scanner.rules().rules().iter().filter(move |rule| {
+            let base = folded(&rule.base());
+            let overlaps = |tree: &PathBuf| tree.starts_with(&base) || base.starts_with(tree);
+            rule.effect == effect && !rule.is_negated() && trees.iter().any(overlaps)
+        })
+    }
+
+    fn restrictions(&self, rules: &mut Rules) -> Result<(), Failure> {
+        let (all, found) = (self.restricted.scanner.rules(), &self.restricted.found);
+        for (comment, effect, operations) in [
+            ("Protected", Effect::Protect, WRITE.into()),
+            ("Hidden", Effect::Hide, [READ, EXECUTE, WRITE, CONNECT].concat()),
+        ] {
+            let filters = self.biting(effect).map(|rule| patterns::in_force(all, rule));
+            // What could not be searched may hold something that would have to stay in place.
+            let closed = found.closed.iter().filter(|_| effect == Effect::Protect);
+            let filters = filters.chain(closed.map(|folder| in_any_case(folder, OR_BELOW)));
+            rules.comment(comment);
+            rules.deny(&operations, filters.collect::<Result<Vec<_>, _>>()?);
+        }
+        Ok(())
+    }
+
+    fn own(&self, rules: &mut Rules) {
+        for (at, _, access) in self.draft.own.host_trees() {
+            let is_writable = access == Access::Writable;
+            let operations = [&self.reading()[..], if is_writable { WRITE } else { &[] }].concat();
+            rules.allow(&operations, [Filter::Subpath(at.into())]);
+            if is_writable && !at.starts_with(layout::keychains(self.draft)) {
+                allow_sockets(rules, at);
+            }
+        }
+        let passed = self.restricted.passed_sockets.iter().cloned().map(Filter::Literal);
+        rules.allow(CONNECT, passed.map(|path| Filter::Socket("remote", path.into())));
+    }
+
+    /// `getcwd` and `realpath` look at every folder above a path, and at each link on the way.
+    fn ways(&self, rules: &mut Rules) {
+        let (granted, restricted) = (self.granted(), self.restricted);
+        let entries = granted.iter().chain(self.draft.own.iter());
+        let links = self.draft.view.iter().filter(|(_, it)| matches!(it.node, Node::Link(_)));
+        let shown = entries.chain(links).filter(|(_, it)| !matches!(it.node, Node::Mask(_)));
+        let shown = shown.map(|(at, entry)| (at, access(entry).is_some()));
+        let unhidden = restricted.found.with(Status::Open).map(|(path, _)| (path, true));
+        let sockets = restricted.passed_sockets.iter().map(|path| (path.as_path(), false));
+        let mut ways = BTreeSet::new();
+        for (path, is_readable) in shown.chain(unhidden).chain(sockets) {
+            ways.extend(path.ancestors().skip(usize::from(is_readable)));
+        }
+        ways.retain(|way| self.draft.view.backing(way).is_none());
+        rules.allow(LOOK, ways.into_iter().map(|way| Filter::Literal(way.into())));
+        rules.allow(&["file-read-data"], [Filter::Literal("/".into())]);
+    }
+
+    fn pins(&self, rules: &mut Rules) -> Result<(), Failure> {
+        let (granted, all) = (self.granted(), self.restricted.scanner.rules());
+        let is_exposed =
+            |path: &&Path| granted.is_writable(path) || self.draft.own.is_writable(path);
+        let bases = |effect| {
+            let plain = |rule: &Rule| rule.base().iter().count() > rule.segments().len();
+            let way = move |rule: &Rule| {
+                rule.base().ancestors().nth(plain(rule).into()).map(PathBuf::from)
+            };
+            Vec::from_iter(self.biting(effect).filter_map(way))
+        };
+        let (hidden, protected) = (bases(Effect::Hide), bases(Effect::Protect));
+
+        // A folder that was prepared elsewhere could bring a protected name with it.
+        let protected = protected.iter().flat_map(|base| base.ancestors());
+        let fixed = BTreeSet::from_iter(protected.filter(is_exposed));
+        let mut filters =
+            fixed.iter().map(|way| in_any_case(way, "$")).collect::<Result<Vec<_>, _>>()?;
+        for rule in self.biting(Effect::Protect) {
+            for way in patterns::ways(all, rule)? {
+                if !filters.contains(&way) {
+                    filters.push(way);
+                }
+            }
+        }
+        rules.deny(&["file-write-create", "file-write-unlink"], filters);
+
+        let found = self.restricted.found.paths.iter().filter(|(_, it)| it.status != Status::Open);
+        let tops = granted.iter().chain(self.draft.own.iter());
+        let tops = tops.filter(|(_, entry)| !matches!(entry.node, Node::Link(_))).map(|(at, _)| at);
+        let held = found.filter_map(|(path, _)| path.parent()).chain(tops);
+        let held = held.chain(hidden.iter().map(PathBuf::as_path)).flat_map(Path::ancestors);
+        let held = BTreeSet::from_iter(held.filter(is_exposed));
+        let filters = held.difference(&fixed).map(|way| in_any_case(way, "$"));
+        rules.deny(&["file-write-unlink"], filters.collect::<Result<Vec<_>, _>>()?);
+        rules.deny(&["file-write-create"], [Filter::Regex(LOOKALIKES.into())]);
+        Ok(())
+    }
+}
+
+fn access(entry: &Entry) -> Option<Access> {
+    match entry.node {
+        Node::Host { access, .. } => Some(access),
+        _ => None,
+    }
+}
+
+fn allow_sockets(rules: &mut Rules, tree: &Path) {
+    let within = |end| [Filter::Socket(end, Filter::Subpath(tree.into()).into())];
+    rules.allow(&["network-bind", "network-inbound"], within("local"));
+    rules.allow(CONNECT, within("remote"));
+}
+
+fn in_any_case(path: &Path, end: &str) -> Result<Filter, Failure> {
+    let regex = regex::path(path, Case::Any).map_err(|why| {
+        Failure::new(format!("{} cannot be named in a Seatbelt profile: {why}", path.display()))
+            .hint("rename it")
+    })?;
+    Ok(Filter::Regex(regex + end))
+}

@@ -1,0 +1,152 @@
+//! Where a Mac's box differs from a Linux one before any rule is written. Nothing can be mounted
+//! there, so every path in the view is the host's own.
+
+use crate::config::data::MACOS;
+use crate::failure::{Failure, Message};
+use crate::plan::draft::Draft;
+use crate::policy::Source;
+use crate::policy::quantity::{Limit, Published};
+use crate::policy::value::{NetworkMode, TmpMode, UserMode};
+use crate::policy::view::{Access, Kind, Node, Reason};
+use crate::sys::dir::unique_name;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+const SYSTEM_FILES: Reason = Reason::built_in("system files");
+/// Each is a link to the folder of its name in /private.
+pub const LINKED: [&str; 3] = ["etc", "tmp", "var"];
+
+/// A path, and the same path in /private if that is where it leads.
+fn spellings(path: &str) -> impl Iterator<Item = PathBuf> {
+    let is_linked = LINKED.iter().any(|name| path.split('/').nth(1) == Some(name));
+    is_linked.then(|| format!("/private{path}").into()).into_iter().chain([path.into()])
+}
+
+pub fn show_system(draft: &mut Draft) {
+    for path in MACOS.readonly.iter().flat_map(|path| spellings(path)) {
+        draft.view.grant(&path, Kind::Folder, Access::Readonly, SYSTEM_FILES);
+    }
+    for device in &MACOS.devices {
+        draft.view.grant(device.as_ref(), Kind::File, Access::Device, SYSTEM_FILES);
+    }
+    let tmp = &draft.policy.tmp;
+    let reason = Reason::new(format!("filesystem.tmp {}", tmp.value), &tmp.source);
+    for at in ["/tmp", "/var/tmp"].into_iter().flat_map(spellings) {
+        if tmp.value == TmpMode::Host {
+            draft.view.grant(&at, Kind::Folder, Access::Writable, reason.clone());
+            draft.untrusted.push(at);
+        } else {
+            draft.view.set(at, Node::Empty, reason.clone());
+        }
+    }
+    // The host's programs keep their temporary files here, and caches that they trust.
+    draft.view.set("/private/var/folders", Node::Empty, reason.clone());
+    if tmp.value == TmpMode::Private {
+        let name = format!("boxrun-{}", unique_name());
+        let scratch = draft.host.resolve("/tmp".as_ref()).real.join(name);
+        draft.own.grant(&scratch, Kind::Folder, Access::Writable, reason);
+        draft.scratch = Some(scratch);
+    }
+}
+
+pub fn show_everything(draft: &mut Draft, access: Access, reason: &Reason) {
+    for top in MACOS.everything.iter().map(Path::new).chain([&*draft.places.home]) {
+        draft.view.grant(top, Kind::Folder, access, reason.clone());
+    }
+}
+
+/// The box's place for a file that boxrun writes, and that a Linux box has at `at`.
+pub fn generated(draft: &mut Draft, at: &Path) -> PathBuf {
+    let folder = draft.places.project_state().join("generated").join(draft.profile.home_name());
+    draft.host.resolve(&folder).real.join(at.file_name().unwrap_or_default())
+}
+
+pub fn keychains(draft: &Draft) -> PathBuf {
+    draft.places.home.join("Library/Keychains")
+}
+
+/// The variables that have clients use the proxy, once the backend has named it.
+pub fn proxy_switches() -> [(&'static str, String); 2] {
+    // Seatbelt does not take Java's IPv6 form of 127.0.0.1 for localhost.
+    let java = "-Djava.net.preferIPv4Stack=true";
+    [("NODE_USE_ENV_PROXY", "1".into()), ("JAVA_TOOL_OPTIONS", java.into())]
+}
+
+/// Seatbelt cannot nest, so an agent's own sandbox would fail each command that it starts.
+pub fn turn_off_own_sandbox(draft: &mut Draft, argv: &mut Vec<OsString>) {
+    let name = Path::new(&argv[0]).file_name().and_then(|name| name.to_str());
+    let Some(agent) = name.and_then(|name| MACOS.agents.get(name)) else { return };
+    draft.variables.extend(agent.set.iter().map(|(name, value)| (&**name, value.into())));
+    let options = argv[1..].iter().map(|arg| arg.to_string_lossy()).take_while(|arg| arg != "--");
+    let mut chosen = options
+        .filter_map(|arg| agent.unless.iter().find(|option| arg.split('=').next() == Some(option)));
+    match chosen.next() {
+        None => drop(argv.splice(1..1, agent.args.iter().map(OsString::from))),
+        Some(option) => draft.notes.push(
+            Message::new(format!("with {option}, boxrun leaves the agent's own sandbox as it is"))
+                .hint("keep it off: on macOS no sandbox can start inside another"),
+        ),
+    }
+}
+
+/// Stops a run that asks for what Seatbelt cannot enforce, and says what only differs.
+pub fn check_policy(draft: &mut Draft) -> Result<(), Failure> {
+    let (places, policy) = (draft.places, draft.policy);
+    let refuse = |key: &str, source, why: &str, fix: &str| {
+        let source = places.show_source(source);
+        Err(Failure::new(format!("{source}: {key} cannot be had on macOS: {why}")).hint(fix))
+    };
+    let unlimited = "remove the limit, or run the box on Linux";
+    if *policy.memory != Limit::Unlimited {
+        return refuse("limits.memory", &policy.memory.source, "it has no cgroups", unlimited);
+    }
+    if *policy.processes != Limit::Unlimited {
+        return refuse(
+            "limits.processes",
+            &policy.processes.source,
+            "it has no cgroups",
+            unlimited,
+        );
+    }
+    // Cursor's own sandbox keeps the user's id on a Mac too.
+    if *policy.user == UserMode::Root && !matches!(policy.user.source, Source::Profile(_)) {
+        let why = "it has no user namespaces";
+        return refuse("process.user root", &policy.user.source, why, "remove that setting");
+    }
+    for published in &policy.publish {
+        if let Published::Port { host, inside } = published.value
+            && host != inside
+        {
+            let fix = format!("have the server listen on {}, and publish that", host.0);
+            let why = "the box's ports are the host's";
+            return refuse("a renumbered port", &published.source, why, &fix);
+        }
+    }
+    if !policy.publish.is_empty() && *policy.network != NetworkMode::Host {
+        draft.notes.push(
+            Message::new("on macOS the box can open a published port to your whole network")
+                .hint("have its server listen on 127.0.0.1"),
+        );
+    }
+    if *policy.nested && !matches!(policy.nested.source, Source::Profile(_)) {
+        let note = "process.nested does nothing on macOS: no sandbox can start inside another";
+        draft.notes.push(Message::new(note));
+    }
+    Ok(())
+}
+
+/// What the `allowed` programs execute in their turn, since they are only shims.
+pub fn behind_shims<'a>(allowed: impl Iterator<Item = &'a OsString>, all: bool) -> Vec<PathBuf> {
+    let bins = MACOS.developer_bins.iter().map(PathBuf::from);
+    if all {
+        return bins.chain(MACOS.helpers.values().flatten().map(PathBuf::from)).collect();
+    }
+    let mut paths = Vec::new();
+    for name in allowed {
+        let tools = bins.clone().map(|folder| folder.join(name));
+        paths.extend(tools.filter(|tool| tool.exists()));
+        let helpers = name.to_str().and_then(|name| MACOS.helpers.get(name));
+        paths.extend(helpers.into_iter().flatten().map(PathBuf::from));
+    }
+    paths
+}

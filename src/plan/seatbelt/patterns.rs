@@ -1,0 +1,184 @@
+//! Hide and protect rules as filters on a path, so that they hold for files that do not exist yet.
+//!
+//! Where a filter cannot say exactly what a rule does, it restricts more.
+
+use super::regex::{self, ANY_NAME, Inexpressible, OR_BELOW};
+use super::sbpl::Filter;
+use crate::config::data::PATHS;
+use crate::failure::Failure;
+use crate::policy::pattern::{Case, Segment};
+use crate::policy::restrictions::{Effect, Rank, Restrictions, Rule};
+use std::collections::BTreeMap;
+
+/// The paths that `rule` hides or protects, less those that an exception lifts.
+pub fn in_force(all: &Restrictions, rule: &Rule) -> Result<Filter, Failure> {
+    let covered = covered(all, rule).map_err(|why| refusal(rule, why))?;
+    Ok(covered.unless(exceptions(all, rule)?))
+}
+
+/// The folders that `rule` names after a wildcard, on its way. To rename one, or to put another in
+/// its place, would get round the rule.
+pub fn ways(all: &Restrictions, rule: &Rule) -> Result<Vec<Filter>, Failure> {
+    let segments = rule.segments();
+    let mut ways = Vec::new();
+    for end in rule.base().iter().count()..segments.len() {
+        if matches!(segments[end - 1], Segment::Name(_)) {
+            let way = matching(&segments[..end], Case::Any, "$");
+            ways.push(way.map_err(|why| refusal(rule, why))?.unless(exceptions(all, rule)?));
+        }
+    }
+    Ok(ways)
+}
+
+fn refusal(rule: &Rule, why: Inexpressible) -> Failure {
+    let (name, source) = (&rule.reason.rule, &rule.reason.source);
+    Failure::new(format!("{source}: {name} cannot be enforced on macOS: {why}"))
+        .hint("write it with plain names, * and **, or name the folder that holds it")
+}
+
+fn exceptions(all: &Restrictions, rule: &Rule) -> Result<Vec<Filter>, Failure> {
+    let lifts = if rule.effect == Effect::Hide { Effect::Unhide } else { Effect::Unprotect };
+    let applies = |other: &&Rule| {
+        other.effect == lifts && other.rank >= rule.rank && !other.is_negated() && meet(rule, other)
+    };
+    let lifted = |exception: &Rule| {
+        let too_deep = out_of_reach(rule, exception)?;
+        Ok(covered(all, exception)?.unless(too_deep))
+    };
+    let exceptions = all.rules().iter().filter(applies);
+    exceptions.map(|exception| lifted(exception).map_err(|why| refusal(exception, why))).collect()
+}
+
+/// Whether some path could be under both rules.
+fn meet(one: &Rule, other: &Rule) -> bool {
+    let pairs = one.segments().iter().zip(other.segments());
+    let mut fixed = pairs.take_while(|(a, b)| ![*a, *b].contains(&&Segment::AnyDepth));
+    fixed.all(|(a, b)| may_agree(a, b))
+}
+
+fn may_agree(one: &Segment, other: &Segment) -> bool {
+    match (one, other) {
+        (Segment::Name(name), other) | (other, Segment::Name(name)) => {
+            other.matches_in(Case::Any, name)
+        }
+        _ => true,
+    }
+}
+
+/// The `**` of an `unhide` does not enter a hidden folder.
+fn out_of_reach(rule: &Rule, exception: &Rule) -> Result<Option<Filter>, Inexpressible> {
+    let last = exception.segments().iter().rposition(|segment| *segment == Segment::AnyDepth);
+    let Some(last) = last.filter(|_| rule.effect == Effect::Hide && rule.rank != Rank::Dotenv)
+    else {
+        return Ok(None);
+    };
+    let folder = plainly(rule.segments(), Case::Any)?;
+    let rest = plainly(&exception.segments()[last..], Case::Exact)?;
+    Ok(Some(Filter::Regex(format!("^{folder}{rest}{OR_BELOW}"))))
+}
+
+/// The paths that `rule` matches, and all below them.
+fn covered(all: &Restrictions, rule: &Rule) -> Result<Filter, Inexpressible> {
+    let (segments, case) = (rule.segments(), all.case_of(rule));
+    let ending = |end| matching(segments, case, end);
+    let whole = match (rule.rank, rule.folders_only) {
+        (Rank::Dotenv, _) if rule.effect == Effect::Hide => ending("$")?.unless([Filter::FOLDER]),
+        (_, true) => ending("/")?.or(ending("$")?.and(Filter::FOLDER)),
+        (_, false) => ending(OR_BELOW)?,
+    };
+    let negations = all.negations_of(rule).filter(|negation| meet(rule, negation));
+    if !segments.contains(&Segment::AnyDepth) {
+        return Ok(whole.unless(negated_at_depth(segments, negations)?));
+    }
+    // With `**`, a rule and its negation may match different folders on one path, and no filter
+    // can tell. So a negation narrows a restriction only for the last name.
+    let restricts = matches!(rule.effect, Effect::Hide | Effect::Protect);
+    let negated = negations.map(|negation| match restricts {
+        true => matching(negation.segments(), Case::Exact, "$")
+            .map(|it| if negation.folders_only { it.and(Filter::FOLDER) } else { it }),
+        false => matching(negation.segments(), Case::Exact, OR_BELOW),
+    });
+    let negated = negated.collect::<Result<Vec<_>, _>>()?;
+    Ok(match restricts && !negated.is_empty() {
+        true => ending("/")?.or(whole.unless(negated)),
+        false => whole.unless(negated),
+    })
+}
+
+/// What `negations` take from a rule with no `**`, which matches at one depth only.
+fn negated_at_depth<'a>(
+    segments: &[Segment],
+    negations: impl Iterator<Item = &'a Rule>,
+) -> Result<Vec<Filter>, Inexpressible> {
+    let mut filters = Vec::new();
+    // Most differ only in their last name, and share one expression.
+    let mut by_folder: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for negation in negations {
+        let Some(own) = at_depth(negation.segments(), segments.len())? else { continue };
+        let Some((last, way)) = own.split_last() else { continue };
+        let is_stopped = way.iter().zip(segments).any(|pair| match pair {
+            (Segment::Name(_), _) => false,
+            (_, Segment::Name(name)) => PATHS.dependencies.iter().any(|it| **name == **it),
+            _ => false,
+        });
+        if !is_stopped && own.iter().zip(segments).all(|(a, b)| may_agree(a, b)) {
+            let key = (plainly(way, Case::Exact)?, negation.folders_only);
+            by_folder.entry(key).or_default().push(regex::segment(last, Case::Exact)?);
+        }
+    }
+    for ((folder, folders_only), names) in by_folder {
+        let ending = |end| Filter::Regex(format!("^{folder}/({}){end}", names.join("|")));
+        filters.push(match folders_only {
+            true => ending("/").or(ending("$").and(Filter::FOLDER)),
+            false => ending(OR_BELOW),
+        });
+    }
+    Ok(filters)
+}
+
+/// `segments` as they match a path of `depth` names, if they can.
+fn at_depth(segments: &[Segment], depth: usize) -> Result<Option<Vec<Segment>>, Inexpressible> {
+    match Vec::from_iter(segments.split(|segment| *segment == Segment::AnyDepth))[..] {
+        [all] => Ok((all.len() == depth).then(|| all.into())),
+        [head, tail] => Ok(depth
+            .checked_sub(head.len() + tail.len())
+            .map(|between| [head, &vec![Segment::Prefix(String::new()); between], tail].concat())),
+        _ => Err("a ! pattern after it has ** twice"),
+    }
+}
+
+/// The paths that `segments` match, followed by `end`. A wildcard enters no dependency folder.
+fn matching(segments: &[Segment], case: Case, end: &str) -> Result<Filter, Inexpressible> {
+    let dependencies = Vec::from_iter(PATHS.dependencies.iter().map(String::as_str));
+    let (mut so_far, mut stops, mut is_fixed_depth) = (String::from("^"), Vec::new(), true);
+    for (at, segment) in segments.iter().enumerate() {
+        let is_wild_folder = at + 1 < segments.len() && !matches!(segment, Segment::Name(_));
+        let met = dependencies.iter().filter(|name| segment.matches_in(case, name.as_ref()));
+        let met = Vec::from_iter(met.map(|name| regex::literal(name, Case::Exact)));
+        let name = match segment {
+            Segment::AnyDepth => {
+                so_far += &format!("(/{})*", regex::any_name_but(&dependencies));
+                is_fixed_depth = false;
+                continue;
+            }
+            _ if !is_wild_folder || met.is_empty() => regex::segment(segment, case)?,
+            _ if is_fixed_depth => {
+                stops.push(Filter::Regex(format!("{so_far}/({})/", met.join("|"))));
+                regex::segment(segment, case)?
+            }
+            Segment::Prefix(prefix) if prefix.is_empty() => regex::any_name_but(&dependencies),
+            _ => return Err("after **, one of its wildcards also matches a dependency folder"),
+        };
+        so_far += &format!("/{name}");
+    }
+    Ok(Filter::Regex(so_far + end).unless(stops))
+}
+
+/// With wildcards that enter every folder.
+fn plainly(segments: &[Segment], case: Case) -> Result<String, Inexpressible> {
+    let part = |segment: &Segment| match segment {
+        Segment::AnyDepth => Ok(format!("(/{ANY_NAME})*")),
+        _ => Ok(format!("/{}", regex::segment(segment, case)?)),
+    };
+    segments.iter().map(part).collect()
+}
