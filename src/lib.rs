@@ -3,7 +3,9 @@
 //! Data flows one way: each module uses only those listed above it.
 //! docs/architecture.md follows one run through them. Windows builds only `launcher`.
 
-#[cfg_attr(windows, allow(dead_code))]
+// A Linux build has all the code, and so can tell what is dead. The others have only a part.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+
 mod failure;
 
 #[allow(unsafe_code)]

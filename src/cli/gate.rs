@@ -2,7 +2,7 @@
 
 use super::options::{Options, choice};
 use super::output::{self, Prompt};
-use crate::backend::linux::probe;
+use crate::backend;
 use crate::config::{Loaded, PROJECT_FILE, Places, amend};
 use crate::failure::{Failure, Message, status};
 use crate::gate::{self, Action, Ruling, outside};
@@ -150,8 +150,7 @@ impl Gate {
 
     /// Whether the host is at fault. A bad policy is no reason to offer a run without one.
     fn has_no_box(&self) -> bool {
-        let isolation = Isolation::of(&self.places, &self.loaded.policy);
-        probe::fresh_proc(&isolation).and_then(|()| probe::seccomp(&isolation)).is_err()
+        !backend::works(&Isolation::of(&self.places, &self.loaded.policy))
     }
 
     fn offer_way_out(&self, missed: &Missed, exit: u8) -> Result<u8> {

@@ -125,6 +125,7 @@ fn in_full(run: &Run, live: &[RunningBox]) -> Value {
     all["policy"] = json!(run.start.as_ref().map(|start| &start.policy));
     all["hosts"] = json!(Vec::from_iter(run.hosts.values()));
     all["refusals"] = json!(Vec::from_iter(run.refusals.values()));
+    all["denied"] = json!(run.denied);
     all["allowed"] = json!(run.allowed);
     all["published"] = json!(run.published);
     all["events_omitted"] = json!(run.exit.as_ref().map(|(_, exit)| exit.events_omitted));
@@ -175,6 +176,8 @@ fn show(run: &Run, live: &[RunningBox]) {
             [target(&row.host, row.port), counted(row.count, "time"), rule]
         }),
     );
+    let denied = run.denied.iter().map(|one| [format!("  {}", one.operation), one.target.clone()]);
+    section("Denied by Seatbelt", denied);
     if let Some((_, exit)) = run.exit.as_ref().filter(|(_, exit)| exit.events_omitted > 0) {
         print_line("");
         print_line(format!("Past the log's cap: {}", counted(exit.events_omitted, "event")));

@@ -8,7 +8,7 @@ use crate::rules::{Part, Script, reach};
 use crate::sys::process;
 use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use serde::Deserialize;
 use serde_json::json;
 use std::io::{Read, Write};
@@ -18,6 +18,8 @@ use std::time::{Duration, Instant};
 
 /// Enough for a model's answer, and less than an agent gives a hook.
 const PATIENCE: Duration = Duration::from_secs(25);
+/// How often to ask whether it has exited. No descriptor tells that on every system.
+const LOOK_EVERY: Duration = Duration::from_millis(5);
 const MAX_ANSWER: usize = 64 << 10;
 
 #[derive(Deserialize)]
@@ -92,23 +94,24 @@ fn ask(words: &[String], question: &str, places: &Places) -> Result<Answer> {
 
 /// Returns once it has exited. No thread is used, since a box may be forked next.
 fn converse(child: &mut Child, mut question: &[u8], deadline: Instant) -> Result<Vec<u8>> {
-    let exit = pidfd_open(Pid::from_child(child), PidfdFlags::empty())?;
+    let (pid, unreaped) = (Pid::from_child(child), WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT);
     let (mut input, mut output) = (child.stdin.take(), child.stdout.take());
     let (mut answer, mut chunk) = (Vec::new(), [0; libc::PIPE_BUF]);
     loop {
         let left = deadline.checked_duration_since(Instant::now());
         let left = left.with_context(|| format!("no answer in {} seconds", PATIENCE.as_secs()))?;
-        let mut waits = vec![PollFd::new(&exit, PollFlags::IN)];
+        let has_exited = waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | unreaped)?.is_some();
+        let mut waits = Vec::new();
         waits.extend(output.iter().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
         waits.extend(input.iter().map(|pipe| PollFd::new(pipe, PollFlags::OUT)));
-        poll(&mut waits, Some(&Timespec::try_from(left)?))?;
+        poll(&mut waits, Some(&Timespec::try_from(left.min(LOOK_EVERY))?))?;
         let ready: Vec<_> = waits.iter().map(|wait| !wait.revents().is_empty()).collect();
-        if let Some(pipe) = output.as_mut().filter(|_| ready[1]) {
+        if let Some(pipe) = output.as_mut().filter(|_| ready[0]) {
             let size = pipe.read(&mut chunk)?;
             answer.extend(&chunk[..size]);
             ensure!(answer.len() <= MAX_ANSWER, "its answer is over {MAX_ANSWER} bytes");
             output.take_if(|_| size == 0);
-        } else if ready[0] {
+        } else if has_exited {
             return Ok(answer);
         } else if let Some(pipe) = input.as_mut().filter(|_| ready.last() == Some(&true)) {
             // A pipe with room takes this much at once. It may answer without reading.

@@ -1,66 +1,50 @@
 //! The only way out of a box: its resolver, proxy and port forwarding.
 //!
-//! The box's network namespace has nothing but loopback. The supervisor holds a few sockets in it,
-//! and makes every outside connection itself, after a verdict.
+//! The supervisor makes every outside connection itself, after a verdict. A Linux box comes to it
+//! through sockets in its network namespace, and a macOS box through a proxy on the loopback.
 
 mod authority;
-mod dns;
-mod doors;
 mod event;
 mod filter;
 #[cfg(test)]
 mod fuzz;
 mod inspect;
+pub mod loopback;
 mod names;
-mod ports;
+#[cfg(target_os = "linux")]
+pub mod namespace;
+mod pipes;
 mod proxy;
 mod relay;
-mod segment;
 mod upstream;
 
 pub use event::{Event, refusal};
 
 use crate::config::host_groups::Members;
 use crate::failure::Failure;
-use crate::plan::network::Network as Plan;
 use crate::policy::hosts::HostPattern;
 use crate::sys::bell::Bell;
-use anyhow::{Context, Result};
 use filter::Filter;
 use rustix::event::{PollFd, PollFlags, poll};
-use serde::{Deserialize, Serialize};
-use socket2::Socket;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{RwLock, Semaphore};
 
+const BACKLOG: i32 = 4096;
 const MAX_CONNECTIONS: u64 = 4096;
 /// Two sockets, and at worst a pipe each way.
 const DESCRIPTORS_EACH: u64 = 6;
 /// How long data that the box sent just before it ended may take to get out.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub enum SocketKind {
-    Tcp4,
-    Tcp6,
-    Udp4,
-    RawTcp4,
-    Routing,
-}
-
 /// What the network needs from the rest of boxrun.
 pub struct Hooks {
-    /// Makes a socket in the box's network namespace.
-    pub socket: Box<dyn Fn(SocketKind) -> io::Result<OwnedFd> + Send + Sync>,
     /// The members of a group of hosts. It may block.
     pub members: Box<dyn Fn(&str) -> Members + Send + Sync>,
     pub report: Box<dyn Fn(Event) + Send + Sync>,
-    /// The /proc/net of the box's namespace.
-    pub tables: std::path::PathBuf,
 }
 
 /// What all of one box's connections share.
@@ -69,7 +53,7 @@ struct Shared {
     slots: Arc<Semaphore>,
     /// Each connection holds this for reading until all that the box sent has gone out.
     sending: Arc<RwLock<()>>,
-    pipes: relay::Pipes,
+    pipes: pipes::Pipes,
 }
 
 /// One connection's claim on [`Shared`].
@@ -78,34 +62,24 @@ struct Slot {
     sending: Option<tokio::sync::OwnedRwLockReadGuard<()>>,
 }
 
+/// The sockets on which a box is served.
+trait Entrance: Send {
+    /// Until one of these is readable, there is nothing to do. `None` if there is at once.
+    fn awaited(&self) -> Option<Vec<BorrowedFd<'_>>>;
+
+    fn spawn(self: Box<Self>) -> io::Result<()>;
+}
+
 pub struct Network {
     shared: Arc<Shared>,
     filter: Option<Arc<Filter>>,
     /// Taken by `serve`.
-    sockets: Mutex<Option<(Option<doors::Entry>, ports::Ports)>>,
+    entrance: Mutex<Option<Box<dyn Entrance>>>,
 }
 
 impl Network {
-    /// Opens every socket that must be there when the command starts. `None` if there is none.
-    pub fn open(plan: Plan, hooks: Hooks) -> Result<Option<Self>> {
-        if plan.filter.is_none()
-            && plan.publish.is_empty()
-            && plan.reach.is_empty()
-            && !plan.publish_all
-        {
-            return Ok(None);
-        }
-        let shared = Arc::new(Shared {
-            hooks,
-            slots: Arc::new(Semaphore::new(connection_limit())),
-            sending: Arc::default(),
-            pipes: relay::Pipes::default(),
-        });
-        let ports = ports::Ports::open(&plan, &shared)?;
-        let entry = plan.filter.as_ref().map(|rules| doors::Entry::open(rules, &shared));
-        let entry = entry.transpose().context("cannot set up the box's network")?;
-        let filter = plan.filter.map(|rules| Arc::new(Filter::new(rules, shared.clone())));
-        Ok(Some(Self { shared, filter, sockets: Mutex::new(Some((entry, ports))) }))
+    fn new(shared: Arc<Shared>, filter: Option<Arc<Filter>>, entrance: Box<dyn Entrance>) -> Self {
+        Self { shared, filter, entrance: Mutex::new(Some(entrance)) }
     }
 
     /// Admits more hosts from now on.
@@ -119,11 +93,11 @@ impl Network {
 
     /// Serves the box until `done` rings.
     pub fn serve(&self, done: &Bell) -> io::Result<()> {
-        let Some((entry, ports)) = locked(&self.sockets).take() else { return Ok(()) };
+        let Some(entrance) = locked(&self.entrance).take() else { return Ok(()) };
         // Most boxes never use the network, and those need no runtime.
-        if !ports.follows_listeners() {
-            let sockets = entry.iter().flat_map(doors::Entry::sockets).chain(ports.sockets());
+        if let Some(sockets) = entrance.awaited() {
             let mut ready: Vec<_> = sockets
+                .into_iter()
                 .chain([done.as_fd()])
                 .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
                 .collect();
@@ -138,10 +112,7 @@ impl Network {
             .enable_all()
             .build()?;
         let outcome = runtime.block_on(async {
-            ports.spawn(&self.shared)?;
-            if let Some((entry, filter)) = entry.zip(self.filter.clone()) {
-                entry.spawn(filter)?;
-            }
+            entrance.spawn()?;
             let done = done.as_fd().try_clone_to_owned()?;
             let wait = move || {
                 rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&done, PollFlags::IN)], None))
@@ -159,10 +130,13 @@ impl Network {
 }
 
 impl Shared {
-    fn socket_inside(&self, kind: SocketKind) -> io::Result<Socket> {
-        let socket = Socket::from((self.hooks.socket)(kind)?);
-        socket.set_nonblocking(true)?;
-        Ok(socket)
+    fn new(hooks: Hooks) -> Arc<Self> {
+        Arc::new(Self {
+            hooks,
+            slots: Arc::new(Semaphore::new(connection_limit())),
+            sending: Arc::default(),
+            pipes: pipes::Pipes::default(),
+        })
     }
 
     fn report(&self, event: Event) {

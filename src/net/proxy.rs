@@ -2,6 +2,7 @@
 
 use super::filter::{Denied, Filter};
 use super::inspect::{Inspector, MAX_HEADERS, MAX_HELD};
+use super::loopback::Password;
 use super::relay::{self, Connection};
 use super::upstream::Purpose;
 use super::{Slot, authority};
@@ -22,6 +23,8 @@ struct Request {
     port: u16,
     /// `None` for CONNECT.
     plain: Option<Plain>,
+    /// The value of Proxy-Authorization.
+    credentials: Vec<u8>,
     /// How many bytes the head took.
     length: usize,
 }
@@ -35,13 +38,20 @@ struct Plain {
     upgrades: bool,
 }
 
-pub async fn serve(filter: Arc<Filter>, inside: TcpStream, slot: Slot) {
+/// With a `password`, only a request that has it is served.
+pub async fn serve(filter: Arc<Filter>, inside: TcpStream, slot: Slot, password: Option<Password>) {
     let mut bytes = Vec::new();
     let Ok(Some(request)) = timeout(TIME_TO_ASK, read_request(&inside, &mut bytes)).await else {
         let text = "boxrun: this proxy takes CONNECT HOST:PORT, or a request for an http:// URL, of at most 64 KiB\n";
         return answer(&inside, "400 Bad Request", text).await;
     };
-    let Request { host, port, plain, length } = request;
+    let Request { host, port, plain, credentials, length } = request;
+    if password.is_some_and(|password| !password.is_in(&credentials)) {
+        let status =
+            "407 Proxy Authentication Required\r\nProxy-Authenticate: Basic realm=\"boxrun\"";
+        let text = "boxrun: this proxy serves one box; use the password in its HTTPS_PROXY\n";
+        return answer(&inside, status, text).await;
+    }
     let purpose = if plain.as_ref().is_some_and(|plain| !plain.upgrades) {
         Purpose::Request
     } else {
@@ -86,9 +96,12 @@ impl Request {
             return Some(None);
         };
         let (method, target) = request.method.zip(request.path)?;
+        let mut given = request.headers.iter();
+        let given = given.find(|header| header.name.eq_ignore_ascii_case("proxy-authorization"));
+        let credentials = given.map(|header| header.value.into()).unwrap_or_default();
         if method.eq_ignore_ascii_case("CONNECT") {
             let (host, port) = authority::parse(target)?;
-            return Some(Some(Self { host, port: port?, plain: None, length }));
+            return Some(Some(Self { host, port: port?, plain: None, credentials, length }));
         }
 
         let (_, authority, path) = authority::split_url(target)
@@ -118,7 +131,7 @@ impl Request {
             headers,
             upgrades: has("upgrade"),
         };
-        Some(Some(Self { host, port: port.unwrap_or(80), plain: Some(plain), length }))
+        Some(Some(Self { host, port: port.unwrap_or(80), plain: Some(plain), credentials, length }))
     }
 }
 

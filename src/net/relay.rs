@@ -1,103 +1,21 @@
-//! Moves bytes between two sockets. They go through a pipe in the kernel and are never copied here.
+//! Joins a connection of the box's to one outside, and checks the names in what the box sends.
 
 use super::filter::{Denied, Filter};
 use super::inspect::{Action, Inspector};
-use super::{Event, Shared, Slot, locked, proxy};
+use super::{Event, Shared, Slot, proxy};
 use crate::policy::hosts::Host;
 use crate::policy::view::Reason;
-use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
 use socket2::{SockRef, TcpKeepalive};
 use std::io;
 use std::net::Shutdown;
-use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
-const PIPE_SIZE: usize = 1 << 20;
-/// The user's other programs share the kernel's allowance for large pipes.
-const LARGE_PIPES: u64 = 8;
 /// Keeps routers from forgetting a stream that is idle for hours.
 const KEEPALIVE: Duration = Duration::from_secs(60);
-
-/// A stream borrows a pipe only while it has bytes to move.
-#[derive(Default)]
-pub struct Pipes {
-    spare: Mutex<Vec<Pipe>>,
-    large: Arc<()>,
-}
-
-struct Pipe {
-    reader: OwnedFd,
-    writer: OwnedFd,
-    large: Option<Arc<()>>,
-}
-
-impl Pipes {
-    fn take(&self) -> io::Result<Pipe> {
-        if let Some(pipe) = locked(&self.spare).pop() {
-            return Ok(pipe);
-        }
-        let (reader, writer) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
-        let is_large = Arc::strong_count(&self.large) as u64 <= LARGE_PIPES
-            && fcntl_setpipe_size(&writer, PIPE_SIZE).is_ok();
-        Ok(Pipe { reader, writer, large: is_large.then(|| self.large.clone()) })
-    }
-
-    fn give_back(&self, empty: Pipe) {
-        let mut spare = locked(&self.spare);
-        if empty.large.is_some() || spare.is_empty() {
-            spare.push(empty);
-        }
-    }
-
-    /// Moves `limit` bytes. False if `from` ended first.
-    async fn pump(
-        &self,
-        from: &TcpStream,
-        to: &TcpStream,
-        mut limit: u64,
-        count: &AtomicU64,
-    ) -> io::Result<bool> {
-        let flags = SpliceFlags::NONBLOCK | SpliceFlags::MOVE;
-        while limit > 0 {
-            tokio::task::coop::consume_budget().await;
-            from.readable().await?;
-            let pipe = self.take()?;
-            let most = limit.min(PIPE_SIZE as u64) as usize;
-            let mut held = match from.try_io(Interest::READABLE, || {
-                Ok(splice(from, None, &pipe.writer, None, most, flags)?)
-            }) {
-                Ok(0) => {
-                    self.give_back(pipe);
-                    return Ok(false);
-                }
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
-                moved => moved?,
-            };
-            limit -= held as u64;
-            count.fetch_add(held as u64, Relaxed);
-            while held > 0 {
-                held -= to
-                    .async_io(Interest::WRITABLE, || {
-                        Ok(splice(&pipe.reader, None, to, None, held, flags)?)
-                    })
-                    .await?;
-            }
-            self.give_back(pipe);
-        }
-        Ok(true)
-    }
-
-    /// Moves everything, and then passes the end on while the other direction stays open.
-    async fn drain(&self, from: &TcpStream, to: &TcpStream, count: &AtomicU64) -> io::Result<()> {
-        self.pump(from, to, u64::MAX, count).await?;
-        let _ = SockRef::from(to).shutdown(Shutdown::Write);
-        Ok(())
-    }
-}
 
 /// Joins a connection to a forwarded port.
 pub async fn plain(shared: &Shared, inside: &TcpStream, outside: &TcpStream, slot: Slot) {

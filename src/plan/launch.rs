@@ -15,6 +15,17 @@ pub struct Launch {
 }
 
 impl Launch {
+    /// Sets a variable, unless the policy has.
+    pub fn offer(&mut self, name: &str, value: impl Into<OsString>) {
+        if self.environment.iter().all(|variable| variable.name != name) {
+            self.environment.push(Variable {
+                name: name.into(),
+                value: value.into(),
+                private: true,
+            });
+        }
+    }
+
     /// The paths at which the command is looked for, in order.
     pub fn candidates(&self) -> Vec<PathBuf> {
         let program = &self.argv[0];

@@ -79,6 +79,7 @@ pub struct Plan {
 /// start on it while the rest is being planned.
 #[derive(Debug, Clone, Copy)]
 pub struct Isolation {
+    pub target: Target,
     pub outside: Ids,
     pub inside: Ids,
     pub network: NetworkMode,
@@ -96,6 +97,7 @@ impl Isolation {
             UserMode::Own | UserMode::Root => outside,
         };
         Self {
+            target: places.target,
             outside,
             inside,
             network: *policy.network,

@@ -12,6 +12,7 @@ use std::net::Ipv4Addr;
 pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 2);
 /// Below 1024, where no server in the box can be in its way.
 pub const PROXY_PORT: u16 = 888;
+pub const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"];
 const NOT_PROXIED: &str = "localhost,.localhost,127.0.0.1,127.0.0.0/8,::1,[::1],0.0.0.0,boxrun";
 
 #[derive(Debug, Default)]
@@ -71,7 +72,6 @@ pub(super) fn variables(draft: &Draft) -> Vec<(&'static str, String)> {
         // The proxy's port and password are known only when the run starts.
         return super::seatbelt::layout::proxy_switches().into_iter().chain(direct).collect();
     }
-    let proxies = ["HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"];
-    let proxies = proxies.map(|name| (name, format!("http://{GATEWAY}:{PROXY_PORT}")));
+    let proxies = PROXY_VARIABLES.map(|name| (name, format!("http://{GATEWAY}:{PROXY_PORT}")));
     proxies.into_iter().chain(direct).collect()
 }

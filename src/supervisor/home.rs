@@ -71,6 +71,10 @@ impl<'a> Prepared<'a> {
         self.sync(say);
     }
 
+    pub fn has_logins(&self) -> bool {
+        !self.plan.sync.is_empty()
+    }
+
     /// Passes each change to a login on, until `done` rings.
     pub fn keep_in_sync(&self, done: &Bell, mailbox: &Mailbox) {
         if let Err(error) = live_sync::follow(self.logins(), &self.plan.store.join(FILES), done) {

@@ -2,16 +2,17 @@
 
 pub mod control;
 mod fields;
-mod guard;
 mod home;
+#[cfg(target_os = "linux")]
+mod linux;
 mod live_sync;
 pub mod log;
+mod macos;
 mod mailbox;
 mod network;
 mod pack;
-mod placeholders;
 mod presence;
-mod private;
+mod services;
 mod session;
 mod sync;
 mod terminal;
@@ -20,34 +21,37 @@ mod witness;
 pub use pack::pack;
 pub use witness::Witness;
 
-use crate::backend::linux::{Order, Running};
-use crate::config::{Loaded, Places};
+use crate::backend;
+use crate::config::{Loaded, Places, Target};
 use crate::failure::{Failure, Message, status};
 use crate::plan::{Isolation, Plan, Step};
 use crate::sys::dir::{self, Dir};
 use crate::sys::process;
 use crate::workspace::RunId;
-use crate::workspace::aside::Shelf;
 use anyhow::{Context, Result, bail};
-use guard::Guard;
-use mailbox::{Bell, Mailbox};
+use mailbox::Mailbox;
 use nix::sys::signal::Signal;
-use nix::sys::signalfd::SignalFd;
 use presence::Presence;
 use rustix::fs::{FileType, fstat};
 use session::Session;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
+use std::sync::Arc;
 use terminal::Terminal;
 
 /// How the supervisor tells the user something.
 pub type Say<'a> = &'a (dyn Fn(&Message) + Sync);
 
-/// A box whose namespaces are being made, while the caller works out the plan for it.
+/// A box that is being set up, while the caller works out the plan for it.
 pub struct Starting {
-    running: Running,
+    backend: Backend,
     terminal: Option<Terminal>,
     witness: Option<Witness>,
+}
+
+enum Backend {
+    #[cfg(target_os = "linux")]
+    Linux(backend::linux::Running),
+    /// There is nothing to do before the plan is known.
+    Macos,
 }
 
 impl Starting {
@@ -57,8 +61,19 @@ impl Starting {
         // If our parent ignored SIGCHLD, children would vanish without a status.
         process::default_action(Signal::SIGCHLD)?;
         let terminal = Terminal::find();
-        let running = Running::create(isolation, terminal.as_ref().map(Terminal::setup))?;
-        Ok(Self { running, terminal, witness: None })
+        let backend = match isolation.target {
+            #[cfg(target_os = "linux")]
+            Target::Linux => {
+                let setup = terminal.as_ref().map(Terminal::setup);
+                Backend::Linux(backend::linux::Running::create(isolation, setup)?)
+            }
+            #[cfg(not(target_os = "linux"))]
+            Target::Linux => {
+                bail!(Failure::new("a box for Linux runs on Linux only").hint("leave out --target"))
+            }
+            Target::Macos => backend::macos::check_host().map(|()| Backend::Macos)?,
+        };
+        Ok(Self { backend, terminal, witness: None })
     }
 
     /// The same box, with `witness` told of the paths that it names and the hosts that it is refused.
@@ -69,7 +84,11 @@ impl Starting {
 
     /// Has the box start on steps that its plan is likely to have.
     pub fn begin(&self, early: Vec<Step>) {
-        self.running.order(Order::Begin(early));
+        match &self.backend {
+            #[cfg(target_os = "linux")]
+            Backend::Linux(running) => running.handle.order(backend::Order::Begin(early)),
+            Backend::Macos => drop(early),
+        }
     }
 
     /// Gives the command's exit status.
@@ -81,80 +100,29 @@ impl Starting {
         plan: Plan,
         say: Say,
     ) -> Result<u8> {
+        let Self { backend, terminal, witness } = self;
         let signals = session::take_signals().context("cannot take over signals")?;
         let mailbox = Arc::new(Mailbox::new()?);
         let presence = Presence::announce(places, loaded, run, &plan.launch.argv[0], mailbox);
-        let outcome = self.supervise(places, plan, signals, &presence, say);
+        let session = Session { signals, terminal, mailbox: &presence.mailbox, say, witness };
+        let outcome = write_state(&plan).and_then(|()| match backend {
+            #[cfg(target_os = "linux")]
+            Backend::Linux(running) => linux::supervise(&running, plan, places, &presence, session),
+            Backend::Macos => macos::supervise(plan, places, &presence, session),
+        });
         presence.log.finish(outcome.as_ref().map_or_else(status::of_error, |&status| status));
         presence.mailbox.take().iter().for_each(say);
         outcome
     }
+}
 
-    fn supervise(
-        self,
-        places: &Places,
-        plan: Plan,
-        signals: SignalFd,
-        presence: &Presence,
-        say: Say,
-    ) -> Result<u8> {
-        let Self { running, terminal, witness } = self;
-        let (mailbox, done) = (&presence.mailbox, Bell::new()?);
-        for folder in &plan.folders {
-            Dir::create(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        }
-        for (path, contents) in &plan.records {
-            dir::save(path, contents)
-                .with_context(|| format!("cannot write {}", path.display()))?;
-        }
-        let home = home::Prepared::new(&plan.home, say)?;
-        let shelf = Shelf::of(&presence.run, places);
-        let guard = Guard::new(plan.restricted, plan.isolation.nested, places, shelf, mailbox)?;
-        // This needs answers from init, so it comes after all that can be done while init mounts.
-        let network = network::open(plan.network, &running, places, presence, witness.clone())?;
-        let crate::plan::Walls::Mounts(tree) = plan.walls else { bail!("not a Linux box") };
-        running.build(tree, plan.launch)?;
-
-        // The guard and the network have threads of their own, since this one may wait on the terminal.
-        let guard = Mutex::new(guard);
-        let status = thread::scope(|threads| {
-            // The threads start while init mounts, but the guard waits for its way into the box.
-            let mut waiting = guard::lock(&guard);
-            thread::Builder::new().spawn_scoped(threads, || Guard::patrol(&guard, &done))?;
-            if let Some(network) = &network {
-                let serve = || {
-                    network.serve(&done).map_err(|error| {
-                        mailbox.post(Message::new(format!("the box has lost its network: {error}")))
-                    })
-                };
-                thread::Builder::new().spawn_scoped(threads, serve).inspect_err(|_| done.ring())?;
-            }
-            if !plan.home.sync.is_empty() {
-                let sync = || home.keep_in_sync(&done, mailbox);
-                thread::Builder::new().spawn_scoped(threads, sync).inspect_err(|_| done.ring())?;
-            }
-            let answer = || presence.serve(places, network.as_ref(), &done);
-            thread::Builder::new().spawn_scoped(threads, answer).inspect_err(|_| done.ring())?;
-            let witness = witness.as_ref();
-            let on_resume = &|| guard::lock(&guard).catch_up();
-            let session =
-                Session { running: &running, signals, terminal, mailbox, say, witness, on_resume };
-            let built = running.entrance().map(move |entrance| waiting.attach(entrance));
-            let status = built.and_then(|()| session.attend());
-            if status.is_err() {
-                running.end();
-            }
-            done.ring();
-            status
-        });
-
-        // Init takes a while to go, and the tidying up need not wait for that.
-        let guarded = guard.into_inner().unwrap_or_else(PoisonError::into_inner).finish();
-        mailbox.take().iter().for_each(say);
-        home.finish(say);
-        guarded?;
-        status
+fn write_state(plan: &Plan) -> Result<()> {
+    for folder in &plan.folders {
+        Dir::create(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     }
+    plan.records.iter().try_for_each(|(path, contents)| {
+        dir::save(path, contents).with_context(|| format!("cannot write {}", path.display()))
+    })
 }
 
 /// A descriptor for a folder would be a way around the new root.

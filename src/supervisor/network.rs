@@ -1,27 +1,18 @@
-//! Connects a box's network to its backend, and to the user.
+//! Connects a box's network to the log, and to the user.
 
 use super::presence::Presence;
 use super::witness::Witness;
-use crate::backend::linux::Running;
 use crate::config::{Places, host_groups};
 use crate::failure::Message;
-use crate::net::{self, Event, Hooks, Network};
-use crate::plan::network::Network as Plan;
-use anyhow::Result;
+use crate::net::{self, Event, Hooks};
 use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
 
 /// A box decides how many hosts it tries. The log has more of them.
 const MAX_TOLD: usize = 100;
 
-pub fn open(
-    plan: Plan,
-    running: &Running,
-    places: &Places,
-    presence: &Presence,
-    witness: Option<Witness>,
-) -> Result<Option<Network>> {
-    let (sockets, places) = (running.sockets(), places.clone());
+pub fn hooks(places: &Places, presence: &Presence, witness: Option<Witness>) -> Hooks {
+    let places = places.clone();
     let (log, mailbox) = (presence.log.clone(), presence.mailbox.clone());
     let told = Mutex::new(HashSet::new());
     let report = move |event: Event| {
@@ -36,14 +27,10 @@ pub fn open(
             }
         }
     };
-    let hooks = Hooks {
-        socket: Box::new(move |kind| sockets.make(kind)),
+    Hooks {
         members: Box::new(move |group| host_groups::members(group, &places)),
         report: Box::new(report),
-        tables: running.network_tables(),
-    };
-    // If init could not make the namespaces, that is the error to give.
-    Network::open(plan, hooks).or_else(|error| running.check().and(Err(error)))
+    }
 }
 
 /// What to tell the user of an event, once for each subject.

@@ -4,7 +4,7 @@
 //! suspended. In a pipeline another program may want the keyboard, so there it is taken only once
 //! the command asks for it.
 
-use crate::backend::linux::TerminalSetup;
+use crate::backend::TerminalSetup;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{OFlags, fcntl_getfl};
 use rustix::io::{Errno, ioctl_fionbio, read, write};

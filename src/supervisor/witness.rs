@@ -1,11 +1,9 @@
 //! Collects what a box tries, for whoever wants to know afterwards what it missed.
 
-use crate::backend::linux::observe;
 use crate::net::Event;
-use crate::plan::missed::Attempts;
-use std::os::fd::OwnedFd;
+use crate::plan::missed::{Attempts, Use};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::{io, thread};
 
 #[derive(Clone, Default)]
 pub struct Witness(Arc<Mutex<Attempts>>);
@@ -22,16 +20,21 @@ impl Witness {
         }
     }
 
+    pub(super) fn see(&self, path: PathBuf, usage: Use) {
+        self.attempts().note_path(path, usage);
+    }
+
     /// The thread ends with the box. It notes a call before that goes on, so nobody need wait for it.
-    pub(super) fn watch(&self, listener: OwnedFd) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    pub(super) fn watch(&self, listener: std::os::fd::OwnedFd) -> std::io::Result<()> {
         let witness = self.clone();
         let serve = move || {
-            let note = |path, usage| witness.attempts().note_path(path, usage);
-            if let Err(error) = observe::serve(&listener, note) {
+            let note = |path, usage| witness.see(path, usage);
+            if let Err(error) = crate::backend::linux::observe::serve(&listener, note) {
                 witness.go_blind(error.to_string());
             }
         };
-        thread::Builder::new().spawn(serve).map(drop)
+        std::thread::Builder::new().spawn(serve).map(drop)
     }
 
     pub(super) fn go_blind(&self, cause: String) {

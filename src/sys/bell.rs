@@ -1,27 +1,34 @@
 //! Wakes the threads that poll it.
 
-use rustix::event::{EventfdFlags, eventfd};
-use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
 
-pub struct Bell(OwnedFd);
+pub struct Bell {
+    rope: UnixStream,
+    ear: UnixStream,
+}
 
 impl Bell {
     pub fn new() -> io::Result<Self> {
-        Ok(Self(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
+        let (rope, ear) = UnixStream::pair()?;
+        rope.set_nonblocking(true)?;
+        ear.set_nonblocking(true)?;
+        Ok(Self { rope, ear })
     }
 
     pub fn ring(&self) {
-        let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
+        // With no room for another byte, it is ringing already.
+        let _ = (&self.rope).write(&[0]);
     }
 
     pub fn silence(&self) {
-        let _ = rustix::io::read(&self.0, &mut [0; 8]);
+        while (&self.ear).read(&mut [0; 256]).is_ok_and(|length| length > 0) {}
     }
 }
 
 impl AsFd for Bell {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.ear.as_fd()
     }
 }

@@ -1,9 +1,9 @@
 //! Typed messages, with descriptors attached, between two of boxrun's own processes.
 
-use rustix::io::retry_on_intr;
+use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{
-    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
@@ -14,6 +14,10 @@ use std::os::unix::net::UnixStream;
 
 const MAX_DESCRIPTORS: usize = 64;
 const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS));
+#[cfg(target_os = "linux")]
+const RECEIVING: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+#[cfg(not(target_os = "linux"))]
+const RECEIVING: RecvFlags = RecvFlags::empty();
 
 /// One end of a connection: it sends `Out` and receives `In`.
 pub struct Channel<Out, In> {
@@ -22,12 +26,8 @@ pub struct Channel<Out, In> {
 }
 
 pub fn pair<A, B>() -> io::Result<(Channel<A, B>, Channel<B, A>)> {
-    let (a, b) =
-        net::socketpair(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
-    Ok((
-        Channel { socket: a.into(), messages: PhantomData },
-        Channel { socket: b.into(), messages: PhantomData },
-    ))
+    let (a, b) = UnixStream::pair()?;
+    Ok((Channel { socket: a, messages: PhantomData }, Channel { socket: b, messages: PhantomData }))
 }
 
 impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
@@ -45,7 +45,7 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
         }
         let data = [IoSlice::new(&bytes)];
         let sent =
-            retry_on_intr(|| net::sendmsg(&self.socket, &data, &mut control, SendFlags::NOSIGNAL))?;
+            retry_on_intr(|| net::sendmsg(&self.socket, &data, &mut control, SendFlags::empty()))?;
         (&self.socket).write_all(&bytes[sent..])
     }
 
@@ -56,7 +56,7 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let length = loop {
             let mut data = [IoSliceMut::new(&mut header)];
-            match net::recvmsg(&self.socket, &mut data, &mut control, RecvFlags::CMSG_CLOEXEC) {
+            match net::recvmsg(&self.socket, &mut data, &mut control, RECEIVING) {
                 // A reset says that the peer left a message unread.
                 Err(rustix::io::Errno::INTR | rustix::io::Errno::CONNRESET) => {}
                 result => break result?.bytes,
@@ -71,10 +71,20 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
                 descriptors.extend(received);
             }
         }
+        if RECEIVING.is_empty() {
+            descriptors.iter().try_for_each(|fd| fcntl_setfd(fd, FdFlags::CLOEXEC))?;
+        }
         (&self.socket).read_exact(&mut header[length..])?;
         let mut body = vec![0; usize::from_ne_bytes(header)];
         (&self.socket).read_exact(&mut body)?;
         Ok(Some((postcard::from_bytes(&body).map_err(io::Error::other)?, descriptors)))
+    }
+}
+
+impl<Out, In> Channel<Out, In> {
+    /// The other end reads this one as closed, and can still send.
+    pub fn hang_up(&self) {
+        let _ = self.socket.shutdown(std::net::Shutdown::Write);
     }
 }
 

@@ -2,13 +2,21 @@
 
 pub mod bell;
 pub mod channel;
+pub mod conduit;
 pub mod dir;
+#[cfg(target_os = "linux")]
 pub mod landlock;
+#[cfg(target_os = "linux")]
 pub mod mount;
+#[cfg(target_os = "linux")]
 pub mod netlink;
+#[cfg(target_os = "linux")]
 pub mod notify;
 pub mod process;
+pub mod session;
+pub mod signals;
 pub mod user;
+#[cfg(target_os = "linux")]
 pub mod watch;
 
 use std::io;

@@ -1,7 +1,6 @@
 //! Starting processes, and what they inherit.
 
 use super::check;
-use nix::sched::CloneFlags;
 use nix::sys::signal::{SigHandler, SigSet, Signal};
 use nix::unistd::Pid;
 use std::io;
@@ -13,7 +12,11 @@ use std::process::Command;
 ///
 /// Call this before starting any thread. The C library does not know about this
 /// copy, so a lock held by another thread would stay locked in it for ever.
-pub fn fork_into(namespaces: CloneFlags, child: impl FnOnce() -> u8) -> io::Result<Pid> {
+#[cfg(target_os = "linux")]
+pub fn fork_into(
+    namespaces: nix::sched::CloneFlags,
+    child: impl FnOnce() -> u8,
+) -> io::Result<Pid> {
     let flags = libc::c_long::from(namespaces.bits() | libc::SIGCHLD);
     // SAFETY: with no stack and no CLONE_VM, clone is fork: the child has its own copy
     // of all memory. It never returns from `finish`, so no value is dropped twice.
@@ -42,6 +45,7 @@ fn finish(pid: libc::pid_t, child: impl FnOnce() -> u8) -> io::Result<Pid> {
 /// Closes every descriptor above 2 except `keep`.
 ///
 /// For the child of a fork, whose inherited handles are never used or dropped.
+#[cfg(target_os = "linux")]
 pub fn close_inherited(keep: &[RawFd]) -> io::Result<()> {
     let mut kept: Vec<_> = keep.iter().chain(&[2]).map(|&fd| fd.max(2) as libc::c_uint).collect();
     kept.sort_unstable();
@@ -56,6 +60,29 @@ pub fn close_inherited(keep: &[RawFd]) -> io::Result<()> {
     Ok(())
 }
 
+#[cfg(not(target_os = "linux"))]
+pub fn close_inherited(keep: &[RawFd]) -> io::Result<()> {
+    let listed = std::fs::read_dir("/dev/fd")?.collect::<io::Result<Vec<_>>>()?;
+    let open = listed.iter().filter_map(|entry| entry.file_name().to_str()?.parse::<RawFd>().ok());
+    let open: Vec<_> = open.filter(|fd| *fd > 2 && !keep.contains(fd)).collect();
+    // The entries hold the listing's own descriptor, which must not be closed under them.
+    drop(listed);
+    for fd in open {
+        // SAFETY: the handles that own these descriptors live in frames above `finish`, to which
+        // the child never returns.
+        unsafe { libc::close(fd) };
+    }
+    Ok(())
+}
+
+/// The user at the other end of a socket.
+pub fn peer_user(socket: &std::os::unix::net::UnixStream) -> io::Result<u32> {
+    #[cfg(target_os = "linux")]
+    return Ok(rustix::net::sockopt::socket_peercred(socket)?.uid.as_raw());
+    #[cfg(not(target_os = "linux"))]
+    return Ok(nix::unistd::getpeereid(socket)?.0.as_raw());
+}
+
 /// Undoes an inherited "ignore" for `signal`.
 pub fn default_action(signal: Signal) -> io::Result<()> {
     // SAFETY: the default action runs none of our code in a signal context.
@@ -64,10 +91,11 @@ pub fn default_action(signal: Signal) -> io::Result<()> {
 }
 
 /// Has `command` start with no terminal and no blocked signal, as the leader of a new session.
-/// It is killed if the thread that starts it ends first.
+/// On Linux it is killed if the thread that starts it ends first.
 pub fn detach(command: &mut Command) -> &mut Command {
     let prepare = || {
         rustix::process::setsid()?;
+        #[cfg(target_os = "linux")]
         rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
         Ok(SigSet::empty().thread_set_mask()?)
     };

@@ -28,6 +28,7 @@ mod learn;
 mod limits;
 mod log;
 mod logins;
+mod macos_runs;
 mod missing_paths;
 mod namespaces;
 mod network;

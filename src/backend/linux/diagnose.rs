@@ -1,7 +1,7 @@
 //! Turns a failed step into its cause and its fix.
 
-use super::protocol::{Fault, Stage};
 use super::restriction::{Refused, Restriction};
+use crate::backend::protocol::{Fault, Stage};
 use crate::failure::{Failure, status};
 use std::io;
 

@@ -2,7 +2,6 @@
 
 pub mod cgroup;
 mod confine;
-mod deadline;
 mod diagnose;
 mod entrance;
 mod init;
@@ -10,19 +9,16 @@ mod layers;
 mod limits;
 pub mod observe;
 pub mod probe;
-mod protocol;
 mod restriction;
 mod root;
 mod seccomp;
 mod sockets;
-mod terminal;
 
 pub use entrance::{Cover, Entrance};
 pub use limits::rlimit_holds;
-pub use protocol::{Event, Order, Recipient};
-pub use terminal::TerminalSetup;
 
-use crate::failure::{Failure, Message};
+use super::{Handle, Order, TerminalSetup};
+use crate::failure::Message;
 use crate::plan::{Isolation, Launch, Mounts};
 use crate::sys::{channel, process};
 use anyhow::{Context, Result};
@@ -30,14 +26,14 @@ use nix::sched::CloneFlags;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
 use nix::unistd::Pid;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-/// The supervisor's handle on a box. Dropping it ends the box.
+/// A box, as its supervisor holds it. Dropping it ends the box.
 pub struct Running {
     init: Pid,
-    channel: channel::Channel<Order, Event>,
+    pub handle: Handle,
     sockets: Arc<sockets::Sockets>,
     isolation: Isolation,
     /// Set by `build`.
@@ -55,7 +51,7 @@ impl Running {
                 .map_err(|error| diagnose::no_namespaces(&error))?;
         Ok(Self {
             init,
-            channel: ours,
+            handle: Handle { channel: ours, explain: diagnose::explain },
             sockets: sockets.into(),
             isolation: *isolation,
             limits: OnceLock::new(),
@@ -74,9 +70,9 @@ impl Running {
     /// Before `build`: the error that init has ended with, if it has.
     pub fn check(&self) -> Result<()> {
         use rustix::event::{PollFd, PollFlags, Timespec, poll};
-        match poll(&mut [PollFd::new(self, PollFlags::IN)], Some(&Timespec::default()))? {
+        match poll(&mut [PollFd::new(&self.handle, PollFlags::IN)], Some(&Timespec::default()))? {
             0 => Ok(()),
-            _ => self.event().map(drop),
+            _ => self.handle.event().map(drop),
         }
     }
 
@@ -88,7 +84,8 @@ impl Running {
             Order::Build { tree: tree.into(), launch, process_rlimit: limits.process_rlimit };
         let doors = limits.doors()?;
         // If the box is gone, the next event says so.
-        let _ = self.channel.send_with(&order, &Vec::from_iter(doors.iter().map(AsFd::as_fd)));
+        let _ =
+            self.handle.channel.send_with(&order, &Vec::from_iter(doors.iter().map(AsFd::as_fd)));
         Ok(())
     }
 
@@ -97,7 +94,7 @@ impl Running {
         let init =
             rustix::process::Pid::from_raw(self.init.as_raw()).context("init has no process id")?;
         let init = rustix::process::pidfd_open(init, rustix::process::PidfdFlags::empty())?;
-        let namespaces = <[OwnedFd; 2]>::try_from(self.event()?.1).ok();
+        let namespaces = <[OwnedFd; 2]>::try_from(self.handle.event()?.1).ok();
         let [user, mounts] =
             namespaces.context("cannot receive the box's namespaces; check `ulimit -n`")?;
         Ok(Entrance { init, user, mounts })
@@ -113,28 +110,6 @@ impl Running {
         // When init dies, the kernel kills everything else in its PID namespace first.
         let _ = kill(self.init, Signal::SIGKILL);
         let _ = waitid(Id::Pid(self.init), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT);
-    }
-
-    /// If the box is gone, the next event says so.
-    pub fn order(&self, order: Order) {
-        let _ = self.channel.send(&order);
-    }
-
-    /// Waits for the next event. One that reports a failure comes back as an error.
-    pub fn event(&self) -> Result<(Event, Vec<OwnedFd>)> {
-        match self.channel.receive().context("cannot hear from the box")? {
-            Some((Event::Failed(fault), _)) => Err(diagnose::explain(fault).into()),
-            Some(event) => Ok(event),
-            None => Err(Failure::new("the box's first process was killed")
-                .hint("if nobody killed it, the machine may have run out of memory")
-                .into()),
-        }
-    }
-}
-
-impl AsFd for Running {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.channel.as_fd()
     }
 }
 

@@ -1,9 +1,9 @@
 //! Tries each kernel feature that a box uses, in a child process that nothing else depends on.
 
-use super::protocol::{During, Fault, Stage};
 use super::restriction::{Refused, Restriction};
 use super::root::Root;
 use super::{diagnose, init, seccomp};
+use crate::backend::protocol::{During, Fault, Stage};
 use crate::failure::{Failure, Message};
 use crate::plan::Isolation;
 use crate::plan::layers::Layers;

@@ -3,7 +3,7 @@
 //! Every path, on the host and in the box, is opened with links forbidden. So nothing that a box
 //! left in its home or project, or changes there right now, can steer a mount.
 
-use super::protocol::{During, Fault, Stage, label};
+use crate::backend::protocol::{During, Fault, Stage, label};
 use crate::plan::layers::Layers;
 use crate::plan::{Mounts, Op, Step, head_start};
 use crate::policy::view::{Access, Kind};

@@ -2,7 +2,7 @@
 //!
 //! A socket stays in the namespace where it was made, whoever then holds it.
 
-use crate::net::SocketKind;
+use crate::net::namespace::SocketKind;
 use crate::sys::channel::{self, Channel};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, ipproto, socket_with};
 use std::io;

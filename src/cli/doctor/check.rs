@@ -1,6 +1,6 @@
 //! One line of the doctor's report.
 
-use crate::backend::linux::probe::Problem;
+use crate::failure::Failure;
 use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -45,14 +45,12 @@ impl Check {
     }
 
     /// Of something that no box can do without.
-    pub fn required(name: &str, works: &str, outcome: Result<(), Problem>) -> Self {
+    pub fn required(name: &str, works: &str, outcome: Result<(), Failure>) -> Self {
         match outcome {
             Ok(()) => Self::new(name, Status::Ok, works),
-            Err(Problem { message, restriction }) => Self {
-                cause: restriction.map(|restriction| restriction.name()),
-                hints: message.hints,
-                ..Self::new(name, Status::Failed, message.headline)
-            },
+            Err(Failure { message, .. }) => {
+                Self { hints: message.hints, ..Self::new(name, Status::Failed, message.headline) }
+            }
         }
     }
 

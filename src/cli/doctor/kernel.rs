@@ -4,6 +4,7 @@ use super::check::{Check, Status};
 use crate::backend::linux::cgroup::{self, Controller};
 use crate::backend::linux::{probe, rlimit_holds};
 use crate::config::Places;
+use crate::failure::Failure;
 use crate::plan::{Ids, Isolation, wsl};
 use crate::policy::value::NetworkMode;
 
@@ -17,6 +18,7 @@ const LANDLOCK_LOSSES: [(u32, &str); 3] = [
 pub fn checks(places: &Places) -> Vec<Check> {
     let ids = Ids { uid: places.account.uid, gid: places.account.gid };
     let isolation = Isolation {
+        target: places.target,
         limits: Default::default(),
         observed: false,
         outside: ids,
@@ -25,20 +27,20 @@ pub fn checks(places: &Places) -> Vec<Check> {
         nested: false,
     };
     let namespaces =
-        Check::required("namespaces", "made without privilege", probe::namespaces(&isolation));
+        required("namespaces", "made without privilege", probe::namespaces(&isolation));
     let usable = namespaces.status == Status::Ok;
     let in_namespaces = |name, works, attempt: fn(&Isolation) -> _| match usable {
-        true => Check::required(name, works, attempt(&isolation)),
+        true => required(name, works, attempt(&isolation)),
         false => Check::new(name, Status::Skipped, "needs namespaces"),
     };
     let checks = [
         namespaces,
         in_namespaces("proc", "a fresh /proc mounts", probe::fresh_proc),
-        Check::required("seccomp", "the filter holds", probe::seccomp(&isolation)),
+        required("seccomp", "the filter holds", probe::seccomp(&isolation)),
         landlock(),
         in_namespaces("overlayfs", "mounts in a user namespace", probe::overlay)
             .or_lose("only --workspace review needs it"),
-        Check::required("inotify", "protected paths can be watched", probe::inotify()),
+        required("inotify", "protected paths can be watched", probe::inotify()),
         controller(Controller::Memory).or_lose("limits.memory is refused"),
         controller(Controller::Pids).or_lose(match rlimit_holds(places.account.uid) {
             true => "limits.processes falls back on RLIMIT_NPROC",
@@ -61,11 +63,19 @@ fn wsl(version: wsl::Version) -> Check {
     }
 }
 
+fn required(name: &str, works: &str, outcome: Result<(), probe::Problem>) -> Check {
+    let restriction = outcome.as_ref().err().and_then(|problem| problem.restriction.as_ref());
+    let cause = restriction.map(|restriction| restriction.name());
+    let outcome =
+        outcome.map_err(|problem| Failure { message: problem.message, ..Failure::new("") });
+    Check { cause, ..Check::required(name, works, outcome) }
+}
+
 fn controller(controller: Controller) -> Check {
     let name = format!("cgroup-{controller}");
     match cgroup::probe(controller) {
         Ok(home) => Check::new(&name, Status::Ok, format!("made in {}", home.folder.display())),
-        Err(failure) => Check::required(&name, "", Err(failure.into())),
+        Err(failure) => Check::required(&name, "", Err(failure)),
     }
 }
 
@@ -77,7 +87,7 @@ fn landlock() -> Check {
             let status = if hints.is_empty() { Status::Ok } else { Status::Limited };
             Check { hints, ..Check::new("landlock", status, format!("ABI {version}")) }
         }
-        Err(problem) => Check::required("landlock", "", Err(problem)).or_lose(
+        Err(problem) => required("landlock", "", Err(problem)).or_lose(
             "the mounts alone guard files, programs.enforce is refused, \
              and with --net host a box can reach the host's abstract sockets",
         ),

@@ -1,6 +1,7 @@
 //! `boxrun doctor`: whether boxes work on this host, and what to change if not.
 
 mod check;
+#[cfg(target_os = "linux")]
 mod kernel;
 mod trial;
 
@@ -20,7 +21,11 @@ pub struct Args {
 
 pub fn main(args: Args) -> Result<u8> {
     let places = Places::find(None)?;
+    #[cfg(target_os = "linux")]
     let mut checks = kernel::checks(&places);
+    #[cfg(not(target_os = "linux"))]
+    let mut checks =
+        vec![Check::required("seatbelt", "a profile applies", crate::backend::macos::probe())];
     let (whole_box, agents) = trial::checks(&places, none_failed(&checks));
     checks.push(whole_box);
     let works = none_failed(&checks);

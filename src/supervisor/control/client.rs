@@ -46,8 +46,9 @@ fn examine(folder: &Dir, name: &OsStr) -> Option<RunningBox> {
 
 /// Never waits, even if a suspended supervisor's queue is full.
 fn connect(folder: &Dir, run: &str) -> io::Result<UnixStream> {
-    let socket = Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
-    socket.connect(&SockAddr::unix(socket_path(folder, run))?)?;
+    let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+    socket.set_nonblocking(true)?;
+    socket.connect(&SockAddr::unix(socket_path(folder, run)?)?)?;
     socket.set_nonblocking(false)?;
     Ok(socket.into())
 }

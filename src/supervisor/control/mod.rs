@@ -10,9 +10,9 @@ pub use server::Listing;
 
 use crate::config::Places;
 use crate::failure::Message;
-use crate::sys::dir::{self, Dir};
+use crate::sys::dir::Dir;
 use serde::{Deserialize, Serialize};
-use std::os::fd::AsFd;
+use std::io;
 use std::path::PathBuf;
 
 const MAX_MESSAGE: u64 = 64 << 10;
@@ -50,9 +50,17 @@ fn socket_name(run: &str) -> String {
     format!("{run}.sock")
 }
 
-/// A socket's path has at most 107 bytes, and the state folder's may have more.
-fn socket_path(folder: &Dir, run: &str) -> PathBuf {
-    dir::descriptor_path(folder.as_fd()).join(socket_name(run))
+/// A socket's path has little more than 100 bytes, and the state folder's may have more.
+#[cfg(target_os = "linux")]
+fn socket_path(folder: &Dir, run: &str) -> io::Result<PathBuf> {
+    Ok(crate::sys::dir::descriptor_path(std::os::fd::AsFd::as_fd(folder)).join(socket_name(run)))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn socket_path(folder: &Dir, run: &str) -> io::Result<PathBuf> {
+    use std::os::unix::ffi::OsStringExt;
+    let folder = std::ffi::OsString::from_vec(rustix::fs::getpath(folder)?.into_bytes());
+    Ok(PathBuf::from(folder).join(socket_name(run)))
 }
 
 fn remove(folder: &Dir, run: &str) {

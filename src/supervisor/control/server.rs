@@ -5,8 +5,8 @@ use crate::config::Places;
 use crate::failure::Message;
 use crate::supervisor::mailbox::Bell;
 use crate::sys::dir::Dir;
+use crate::sys::process::peer_user;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::net::sockopt::socket_peercred;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -26,7 +26,7 @@ impl Listing {
         let publish = || {
             let mut file = folder.new_file(entry_name(&run).as_ref(), 0o600)?;
             file.write_all(&serde_json::to_vec(entry)?)?;
-            UnixListener::bind(socket_path(&folder, &run))
+            UnixListener::bind(socket_path(&folder, &run)?)
         };
         let listener = publish().inspect_err(|_| super::remove(&folder, &run))?;
         Ok(Self { folder, run, listener })
@@ -55,7 +55,7 @@ impl Drop for Listing {
 }
 
 fn attend(mut client: UnixStream, done: &Bell, answer: impl Fn(Request) -> Reply) -> Option<()> {
-    if socket_peercred(&client).ok()?.uid != rustix::process::geteuid() {
+    if peer_user(&client).ok()? != rustix::process::geteuid().as_raw() {
         return None;
     }
     client.set_nonblocking(true).ok()?;

@@ -36,6 +36,8 @@ pub enum Record {
     Published {
         port: u16,
     },
+    /// Seatbelt has refused something.
+    Denied(Denied),
     Exit(Exit),
     /// Of the gate or a hook. It belongs to no run.
     Decision(Decision),
@@ -87,6 +89,12 @@ pub struct Refusal {
     pub rule: String,
     pub source: String,
     pub count: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Denied {
+    pub operation: String,
+    pub target: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

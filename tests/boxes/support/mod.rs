@@ -2,6 +2,7 @@
 
 mod commands;
 mod git;
+mod mac;
 mod network;
 mod output;
 mod policy;
@@ -12,6 +13,7 @@ mod wait;
 mod world;
 
 pub use commands::SECRET;
+pub use mac::MAC_FILES;
 pub use network::{ALLOWED, FAR_FILES, Network};
 pub use output::Output;
 pub use policy::CONFIG;

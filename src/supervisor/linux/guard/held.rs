@@ -6,7 +6,7 @@ use crate::failure::Failure;
 use crate::git;
 use crate::plan::restrict::Status;
 use crate::policy::view::Kind;
-use crate::supervisor::placeholders;
+use crate::supervisor::linux::placeholders;
 use crate::sys::dir::{self, Dir};
 use crate::sys::watch::{self, Change};
 use crate::workspace::aside;

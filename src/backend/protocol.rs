@@ -1,4 +1,4 @@
-//! What the supervisor and the box's init say to each other.
+//! What the supervisor and the process that tends the box say to each other.
 
 use crate::plan::{Launch, Mounts, Step};
 use serde::{Deserialize, Serialize};

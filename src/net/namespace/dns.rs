@@ -1,8 +1,8 @@
 //! The box's resolver. It answers from the rules alone and never asks anyone, so no name that a
 //! box makes up can carry data out.
 
-use super::filter::Filter;
-use super::locked;
+use crate::net::filter::Filter;
+use crate::net::locked;
 use crate::policy::hosts::Host;
 use crate::policy::value::TextValue;
 use simple_dns::rdata::RData;

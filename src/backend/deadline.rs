@@ -1,4 +1,4 @@
-//! `limits.timeout`. Init keeps it, since the supervisor may be stopped, or waiting on a terminal.
+//! `limits.timeout`. The command's parent keeps it, since the supervisor may be stopped, or waiting on a terminal.
 
 use crate::policy::quantity::Time;
 use rustix::event::Timespec;

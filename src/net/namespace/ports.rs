@@ -1,8 +1,8 @@
 //! Ports forwarded between the box's loopback and the host's, in both directions.
 
-use super::doors::BACKLOG;
-use super::{Event, Shared, SocketKind, relay};
+use super::{Inside, SocketKind};
 use crate::failure::Failure;
+use crate::net::{BACKLOG, Event, relay};
 use crate::plan::network::Network as Plan;
 use socket2::{Domain, Socket, Type};
 use std::collections::{BTreeMap, BTreeSet};
@@ -37,11 +37,11 @@ pub struct Ports {
 }
 
 impl Ports {
-    pub fn open(plan: &Plan, shared: &Shared) -> Result<Self, Failure> {
+    pub fn open(plan: &Plan, inside: &Inside) -> Result<Self, Failure> {
         let mut forwards = Vec::new();
         for published in &plan.publish {
             forwards.push(
-                Forward::open(shared, Side::Host, published.host, published.inside).map_err(
+                Forward::open(inside, Side::Host, published.host, published.inside).map_err(
                     |error| {
                         Failure::new(format!(
                             "cannot publish on the host's port {}: {error}",
@@ -64,7 +64,7 @@ impl Ports {
                 return Err(Failure::new(format!("port {port} is both published and reached"))
                     .hint("it can lead one way only"));
             }
-            let forward = Forward::open(shared, Side::Box, port, port);
+            let forward = Forward::open(inside, Side::Box, port, port);
             forwards.push(forward.map_err(|error| {
                 Failure::new(format!("cannot give the box port {port}: {error}"))
             })?);
@@ -80,24 +80,24 @@ impl Ports {
         self.forwards.iter().flat_map(|forward| &forward.listeners).map(AsFd::as_fd)
     }
 
-    pub fn spawn(self, shared: &Arc<Shared>) -> io::Result<()> {
+    pub fn spawn(self, inside: &Arc<Inside>) -> io::Result<()> {
         if self.follows {
             tokio::spawn(follow(
-                shared.clone(),
+                inside.clone(),
                 self.forwards.iter().map(|forward| forward.to.1).collect(),
             ));
         }
         self.forwards
             .into_iter()
-            .try_for_each(|forward| forward.spawn(shared).map(|mut tasks| tasks.detach_all()))
+            .try_for_each(|forward| forward.spawn(inside).map(|mut tasks| tasks.detach_all()))
     }
 }
 
 impl Side {
-    fn socket(self, shared: &Shared, address: IpAddr) -> io::Result<Socket> {
+    fn socket(self, inside: &Inside, address: IpAddr) -> io::Result<Socket> {
         match (self, address) {
-            (Self::Box, IpAddr::V4(_)) => shared.socket_inside(SocketKind::Tcp4),
-            (Self::Box, IpAddr::V6(_)) => shared.socket_inside(SocketKind::Tcp6),
+            (Self::Box, IpAddr::V4(_)) => inside.socket(SocketKind::Tcp4),
+            (Self::Box, IpAddr::V6(_)) => inside.socket(SocketKind::Tcp6),
             (Self::Host, _) => {
                 let socket =
                     Socket::new(Domain::for_address((address, 0).into()), Type::STREAM, None)?;
@@ -107,9 +107,9 @@ impl Side {
     }
 
     /// A server may listen on either loopback address alone.
-    async fn connect(self, shared: &Shared, port: u16) -> Option<TcpStream> {
+    async fn connect(self, inside: &Inside, port: u16) -> Option<TcpStream> {
         for address in LOOPBACKS {
-            let socket = TcpSocket::from_std_stream(self.socket(shared, address).ok()?.into());
+            let socket = TcpSocket::from_std_stream(self.socket(inside, address).ok()?.into());
             if let Ok(stream) = socket.connect((address, port).into()).await {
                 return Some(stream);
             }
@@ -119,10 +119,10 @@ impl Side {
 }
 
 impl Forward {
-    fn open(shared: &Shared, side: Side, port: u16, to: u16) -> io::Result<Self> {
+    fn open(inside: &Inside, side: Side, port: u16, to: u16) -> io::Result<Self> {
         let mut listeners = Vec::new();
         for address in LOOPBACKS {
-            let listener = side.socket(shared, address).and_then(|socket| {
+            let listener = side.socket(inside, address).and_then(|socket| {
                 socket.set_reuse_address(true)?;
                 socket.bind(&SocketAddr::new(address, port).into())?;
                 socket.listen(BACKLOG).map(|()| socket)
@@ -137,23 +137,27 @@ impl Forward {
     }
 
     /// Dropping the tasks closes the listeners. Their connections go on.
-    fn spawn(self, shared: &Arc<Shared>) -> io::Result<JoinSet<()>> {
+    fn spawn(self, inside: &Arc<Inside>) -> io::Result<JoinSet<()>> {
         let mut tasks = JoinSet::new();
         for listener in self.listeners {
-            tasks.spawn(serve(shared.clone(), TcpListener::from_std(listener.into())?, self.to));
+            tasks.spawn(serve(inside.clone(), TcpListener::from_std(listener.into())?, self.to));
         }
         Ok(tasks)
     }
 }
 
-async fn serve(shared: Arc<Shared>, listener: TcpListener, (side, port): (Side, u16)) {
+async fn serve(inside: Arc<Inside>, listener: TcpListener, (side, port): (Side, u16)) {
     loop {
-        let (client, slot) = shared.accept(&listener).await;
-        let shared = shared.clone();
+        let (client, slot) = inside.shared.accept(&listener).await;
+        let inside = inside.clone();
         tokio::spawn(async move {
-            match (side.connect(&shared, port).await, side) {
-                (Some(server), Side::Box) => relay::plain(&shared, &server, &client, slot).await,
-                (Some(server), Side::Host) => relay::plain(&shared, &client, &server, slot).await,
+            match (side.connect(&inside, port).await, side) {
+                (Some(server), Side::Box) => {
+                    relay::plain(&inside.shared, &server, &client, slot).await
+                }
+                (Some(server), Side::Host) => {
+                    relay::plain(&inside.shared, &client, &server, slot).await
+                }
                 (None, _) => relay::reset(&client),
             }
         });
@@ -161,20 +165,20 @@ async fn serve(shared: Arc<Shared>, listener: TcpListener, (side, port): (Side, 
 }
 
 /// Publishes each port that the box listens on, for as long as it does.
-async fn follow(shared: Arc<Shared>, taken: BTreeSet<u16>) {
+async fn follow(inside: Arc<Inside>, taken: BTreeSet<u16>) {
     let mut published = BTreeMap::new();
     loop {
         // A box cannot listen below 1024, so those are ours.
-        let ports: BTreeSet<_> = listening(&shared)
+        let ports: BTreeSet<_> = listening(&inside)
             .filter(|port| *port >= 1024 && !taken.contains(port))
             .take(MAX_AUTO)
             .collect();
         published.retain(|port, _| ports.contains(port));
         for port in ports {
             published.entry(port).or_insert_with(|| {
-                let tasks = Forward::open(&shared, Side::Host, port, port)
-                    .and_then(|forward| forward.spawn(&shared));
-                shared.report(match &tasks {
+                let tasks = Forward::open(&inside, Side::Host, port, port)
+                    .and_then(|forward| forward.spawn(&inside));
+                inside.shared.report(match &tasks {
                     Ok(_) => Event::Published { port },
                     Err(error) => Event::NotPublished { port, cause: error.to_string() },
                 });
@@ -186,11 +190,11 @@ async fn follow(shared: Arc<Shared>, taken: BTreeSet<u16>) {
 }
 
 /// The ports on which something in the box listens, on loopback or on all addresses.
-fn listening(shared: &Shared) -> impl Iterator<Item = u16> {
+fn listening(inside: &Inside) -> impl Iterator<Item = u16> {
     const LISTEN: &str = "0A";
     let tables = ["tcp", "tcp6"]
         .into_iter()
-        .filter_map(|name| std::fs::File::open(shared.hooks.tables.join(name)).ok());
+        .filter_map(|name| std::fs::File::open(inside.namespace.tables.join(name)).ok());
     // Each table has its listeners first.
     let rows = tables.flat_map(|table| {
         let rows = io::BufReader::new(table).lines().skip(1).map_while(Result::ok);

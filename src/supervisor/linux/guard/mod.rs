@@ -9,7 +9,6 @@ mod held;
 mod repositories;
 mod stale;
 
-use super::mailbox::{Bell, Mailbox};
 use super::placeholders::Placeholders;
 use super::private;
 use crate::backend::linux::{Cover, Entrance};
@@ -18,6 +17,7 @@ use crate::failure::{Failure, Message};
 use crate::plan::restrict::{Findings, Restricted, Status, sockets};
 use crate::policy::restrictions::Effect;
 use crate::policy::view::Kind;
+use crate::supervisor::mailbox::{Bell, Mailbox};
 use crate::sys::channel;
 use crate::sys::dir::Dir;
 use crate::sys::watch::{Change, Watcher};

@@ -1,8 +1,7 @@
-//! Syncs logins while the box runs. A refresh token works once, so whoever is left with the old
-//! one is logged out.
+//! Follows logins with inotify.
 
-use super::mailbox::Bell;
-use super::sync::{Login, Moment};
+use crate::supervisor::mailbox::Bell;
+use crate::supervisor::sync::{Login, Moment};
 use crate::sys::watch::{Change, Watcher};
 use rustix::event::{PollFd, PollFlags, poll};
 use std::io;

@@ -1,7 +1,7 @@
 //! The box's own copy of a protected folder, such as `.claude`.
 
-use super::home::{make_mount_point, set_aside};
 use crate::plan::restrict::PrivateFolder;
+use crate::supervisor::home::{make_mount_point, set_aside};
 use crate::sys::dir::{self, Dir};
 use crate::workspace::aside::Shelf;
 use rustix::fs::FileType;
@@ -11,7 +11,7 @@ use std::path::PathBuf;
 pub fn prepare(plan: &PrivateFolder) -> io::Result<()> {
     let (parent, name) =
         plan.store.parent().zip(plan.store.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    let store = super::home::enter(&Dir::create(parent)?, name)?;
+    let store = crate::supervisor::home::enter(&Dir::create(parent)?, name)?;
     for (name, kind) in &plan.mount_points {
         make_mount_point(&store, name, *kind)?;
     }

@@ -5,12 +5,13 @@
 //! rules allow it, we listen on that very address and port and send the SYN again. So every port
 //! works, with no firewall, TUN device or TCP stack of our own.
 
-use super::filter::Filter;
-use super::inspect::Inspector;
-use super::relay::{self, Connection};
 use super::segment::Syn;
-use super::upstream::Purpose;
-use super::{Shared, Slot, SocketKind, dns, locked, proxy};
+use super::{Inside, SocketKind, dns};
+use crate::net::filter::Filter;
+use crate::net::inspect::Inspector;
+use crate::net::relay::{self, Connection};
+use crate::net::upstream::Purpose;
+use crate::net::{BACKLOG, Slot, locked, proxy};
 use crate::plan::network::{GATEWAY, PROXY_PORT};
 use crate::policy::hosts::{Host, HostRules};
 use crate::sys::netlink::Routing;
@@ -28,7 +29,6 @@ const DNS_PORT: u16 = 53;
 const MAX_DOORS: usize = 256;
 /// While a door is open, a server in the box cannot listen on its port on all addresses.
 const IDLE: Duration = Duration::from_secs(5);
-pub const BACKLOG: i32 = 4096;
 
 /// The sockets through which a filtered box first makes itself heard.
 pub struct Entry {
@@ -39,13 +39,13 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn open(rules: &HostRules, shared: &Shared) -> io::Result<Self> {
-        let routing = Routing::from((shared.hooks.socket)(SocketKind::Routing)?);
+    pub fn open(rules: &HostRules, inside: &Inside) -> io::Result<Self> {
+        let routing = Routing::from((inside.namespace.make_socket)(SocketKind::Routing)?);
         routing.route_ipv4_to_loopback()?;
-        let knocks = shared.socket_inside(SocketKind::RawTcp4)?;
+        let knocks = inside.socket(SocketKind::RawTcp4)?;
         knocks.attach_filter(&only_syns())?;
         knocks.set_header_included_v4(true)?;
-        let resolver = shared.socket_inside(SocketKind::Udp4)?;
+        let resolver = inside.socket(SocketKind::Udp4)?;
         resolver.set_ip_transparent_v4(true)?;
         resolver.bind(&SocketAddrV4::new(GATEWAY, DNS_PORT).into())?;
 
@@ -56,7 +56,7 @@ impl Entry {
         } else {
             0
         });
-        let ipv6 = wanted.into_iter().filter_map(|at| listen(shared, at).ok()).collect();
+        let ipv6 = wanted.into_iter().filter_map(|at| listen(inside, at).ok()).collect();
         Ok(Self { knocks, resolver, ipv6 })
     }
 
@@ -64,12 +64,13 @@ impl Entry {
         [&self.knocks, &self.resolver].into_iter().chain(&self.ipv6).map(AsFd::as_fd)
     }
 
-    pub fn spawn(self, filter: Arc<Filter>) -> io::Result<()> {
+    pub fn spawn(self, inside: Arc<Inside>, filter: Arc<Filter>) -> io::Result<()> {
         tokio::spawn(dns::serve_udp(filter.clone(), UdpSocket::from_std(self.resolver.into())?));
         for listener in self.ipv6 {
             tokio::spawn(keep_door(filter.clone(), TcpListener::from_std(listener.into())?));
         }
         let doors = Doors {
+            inside,
             filter,
             knocks: UdpSocket::from_std(self.knocks.into())?,
             open: HashMap::new(),
@@ -100,9 +101,8 @@ fn only_syns() -> [SockFilter; 7] {
 }
 
 /// Listens inside the box, on an address that is not the box's.
-fn listen(shared: &Shared, at: SocketAddr) -> io::Result<Socket> {
-    let socket =
-        shared.socket_inside(if at.is_ipv4() { SocketKind::Tcp4 } else { SocketKind::Tcp6 })?;
+fn listen(inside: &Inside, at: SocketAddr) -> io::Result<Socket> {
+    let socket = inside.socket(if at.is_ipv4() { SocketKind::Tcp4 } else { SocketKind::Tcp6 })?;
     match at {
         SocketAddr::V4(_) => socket.set_ip_transparent_v4(true)?,
         SocketAddr::V6(_) => {
@@ -116,6 +116,7 @@ fn listen(shared: &Shared, at: SocketAddr) -> io::Result<Socket> {
 }
 
 struct Doors {
+    inside: Arc<Inside>,
     filter: Arc<Filter>,
     /// The raw socket. To tokio, one that carries datagrams is as good as another.
     knocks: UdpSocket,
@@ -183,7 +184,7 @@ impl Doors {
                 self.open.iter().min_by_key(|(_, door)| door.last_knock).map(|(at, _)| *at);
             self.open.retain(|at, _| Some(*at) != oldest);
         }
-        let listener = TcpListener::from_std(listen(&self.filter.shared, at.into())?.into())?;
+        let listener = TcpListener::from_std(listen(&self.inside, at.into())?.into())?;
         let keeper = tokio::spawn(keep_door(self.filter.clone(), listener));
         self.open.insert(at, Door { keeper, last_knock: Instant::now() });
         Ok(())
@@ -205,7 +206,7 @@ async fn keep_door(filter: Arc<Filter>, listener: TcpListener) {
 async fn serve(filter: Arc<Filter>, inside: TcpStream, slot: Slot) {
     let Ok(at) = inside.local_addr() else { return };
     match (at.ip(), at.port()) {
-        (IpAddr::V4(GATEWAY), PROXY_PORT) => proxy::serve(filter, inside, slot).await,
+        (IpAddr::V4(GATEWAY), PROXY_PORT) => proxy::serve(filter, inside, slot, None).await,
         (IpAddr::V4(GATEWAY), _) => dns::serve_tcp(filter, inside).await,
         // The box's own loopback never leads out.
         (address, _) if address.is_loopback() => relay::reset(&inside),

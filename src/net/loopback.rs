@@ -1,0 +1,89 @@
+//! Serves a macOS box. It shares the host's loopback, where Seatbelt lets it dial one port.
+//!
+//! Every local program can dial that port too, so the proxy asks for a password.
+
+use super::filter::Filter;
+use super::{Entrance, Hooks, Network, Shared, proxy};
+use crate::policy::hosts::HostRules;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use sha2::{Digest, Sha256};
+use std::io::{self, Read};
+use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+
+const USER: &str = "boxrun";
+
+pub struct Proxy {
+    listeners: Vec<TcpListener>,
+    pub port: u16,
+    /// `USER:PASSWORD`
+    login: String,
+}
+
+/// Kept as a digest, so that the time a comparison takes says nothing about it.
+#[derive(Clone, Copy)]
+pub struct Password([u8; 32]);
+
+impl Password {
+    pub(super) fn is_in(&self, header: &[u8]) -> bool {
+        let Some((scheme, encoded)) = header.split_at_checked("Basic ".len()) else { return false };
+        let login = BASE64_STANDARD.decode(encoded.trim_ascii());
+        scheme.eq_ignore_ascii_case(b"Basic ")
+            && login.is_ok_and(|login| Sha256::digest(login)[..] == self.0)
+    }
+}
+
+impl Proxy {
+    pub fn bind() -> io::Result<Self> {
+        let mut random = [0; 16];
+        std::fs::File::open("/dev/urandom")?.read_exact(&mut random)?;
+        let login = format!("{USER}:{:032x}", u128::from_ne_bytes(random));
+        // Seatbelt's `localhost` is both addresses. Whoever had the port on ::1 could be reached.
+        for _ in 0..64 {
+            let first = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            let port = first.local_addr()?.port();
+            match TcpListener::bind((Ipv6Addr::LOCALHOST, port)) {
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
+                second => {
+                    let listeners = [first].into_iter().chain(second).collect();
+                    return Ok(Self { listeners, port, login });
+                }
+            }
+        }
+        Err(io::ErrorKind::AddrInUse.into())
+    }
+
+    /// For the box's variables.
+    pub fn url(&self) -> String {
+        format!("http://{}@{}:{}", self.login, Ipv4Addr::LOCALHOST, self.port)
+    }
+
+    pub fn open(self, rules: HostRules, hooks: Hooks) -> Network {
+        let shared = Shared::new(hooks);
+        let filter = Arc::new(Filter::new(rules, shared.clone()));
+        Network::new(shared, Some(filter.clone()), Box::new((self, filter)))
+    }
+}
+
+impl Entrance for (Proxy, Arc<Filter>) {
+    fn awaited(&self) -> Option<Vec<BorrowedFd<'_>>> {
+        Some(self.0.listeners.iter().map(AsFd::as_fd).collect())
+    }
+
+    fn spawn(self: Box<Self>) -> io::Result<()> {
+        let (Proxy { listeners, login, .. }, filter) = *self;
+        let password = Password(Sha256::digest(login).into());
+        for listener in listeners {
+            listener.set_nonblocking(true)?;
+            let (listener, filter) = (tokio::net::TcpListener::from_std(listener)?, filter.clone());
+            tokio::spawn(async move {
+                loop {
+                    let (client, slot) = filter.shared.accept(&listener).await;
+                    tokio::spawn(proxy::serve(filter.clone(), client, slot, Some(password)));
+                }
+            });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+//! One run on Linux, where the mounts need placeholders and a guard on the host.
+
+mod guard;
+mod placeholders;
+mod private;
+
+use super::mailbox::Bell;
+use super::presence::Presence;
+use super::services::Services;
+use super::session::Session;
+use super::{home, network};
+use crate::backend::linux::Running;
+use crate::config::Places;
+use crate::net::namespace::{self, Namespace};
+use crate::plan::{Plan, Walls};
+use crate::workspace::aside::Shelf;
+use anyhow::{Result, bail};
+use guard::Guard;
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+
+pub fn supervise(
+    running: &Running,
+    plan: Plan,
+    places: &Places,
+    presence: &Presence,
+    session: Session,
+) -> Result<u8> {
+    let Walls::Mounts(tree) = plan.walls else { bail!("the plan is not for Linux") };
+    let (mailbox, say, done) = (session.mailbox, session.say, &Bell::new()?);
+    let home = home::Prepared::new(&plan.home, say)?;
+    let shelf = Shelf::of(&presence.run, places);
+    let guard = Guard::new(plan.restricted, plan.isolation.nested, places, shelf, mailbox)?;
+
+    // This needs answers from init, so it comes after all that can be done while init mounts.
+    let sockets = running.sockets();
+    let namespace = Namespace {
+        make_socket: Box::new(move |kind| sockets.make(kind)),
+        tables: running.network_tables(),
+    };
+    let hooks = network::hooks(places, presence, session.witness.clone());
+    // If init could not make the namespaces, that is the error to give.
+    let network = namespace::open(plan.network, hooks, namespace)
+        .or_else(|error| running.check().and(Err(error)))?;
+    running.build(tree, plan.launch)?;
+
+    let guard = Mutex::new(guard);
+    let services = Services { places, presence, home: &home, network: network.as_ref(), done };
+    let status = thread::scope(|threads| {
+        let attend = || {
+            // The threads start while init mounts, but the guard waits for its way into the box.
+            let mut waiting = guard::lock(&guard);
+            thread::Builder::new().spawn_scoped(threads, || Guard::patrol(&guard, done))?;
+            services.start(threads)?;
+            waiting.attach(running.entrance()?);
+            drop(waiting);
+            session.attend(&running.handle, &|| guard::lock(&guard).catch_up())
+        };
+        let status = attend().inspect_err(|_| running.end());
+        done.ring();
+        status
+    });
+    if let Ok(status) = status {
+        running.limits_hit(status).into_iter().for_each(|message| mailbox.post(message));
+    }
+
+    // Init takes a while to go, and the tidying up need not wait for that.
+    let guarded = guard.into_inner().unwrap_or_else(PoisonError::into_inner).finish();
+    mailbox.take().iter().for_each(say);
+    home.finish(say);
+    guarded?;
+    status
+}

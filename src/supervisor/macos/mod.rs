@@ -1,0 +1,62 @@
+//! One run on macOS. Seatbelt's rules follow names, so nothing on the host needs guarding.
+
+mod denials;
+mod scratch;
+
+use super::mailbox::Bell;
+use super::presence::Presence;
+use super::services::Services;
+use super::session::Session;
+use super::terminal::Terminal;
+use super::{home, network};
+use crate::backend::macos::denials::Tag;
+use crate::backend::macos::{Running, Sandbox};
+use crate::config::Places;
+use crate::net::loopback::Proxy;
+use crate::plan::network::PROXY_VARIABLES;
+use crate::plan::{Plan, Walls};
+use anyhow::{Context, Result, bail};
+use scratch::Scratch;
+use std::thread;
+
+pub fn supervise(plan: Plan, places: &Places, presence: &Presence, session: Session) -> Result<u8> {
+    let Walls::Seatbelt(profile) = &plan.walls else { bail!("the plan is not for macOS") };
+    let (say, witness, done) = (session.say, session.witness.clone(), &Bell::new()?);
+    let home = home::Prepared::new(&plan.home, say)?;
+    let mut launch = plan.launch;
+
+    let scratch = profile.scratch().map(Scratch::claim).transpose()?;
+    if let Some(scratch) = &scratch {
+        launch.offer("TMPDIR", scratch.path());
+    }
+    let proxy = plan.network.filter.as_ref().map(|_| Proxy::bind());
+    let proxy = proxy.transpose().context("cannot open the box's proxy")?;
+    if let Some(proxy) = &proxy {
+        PROXY_VARIABLES.iter().for_each(|name| launch.offer(name, proxy.url()));
+    }
+
+    let tag = &Tag::new();
+    let listener = denials::Listener::open(tag, witness.as_ref());
+    let (port, timeout) = (proxy.as_ref().map(|proxy| proxy.port), plan.isolation.limits.timeout);
+    let sandbox = Sandbox { profile, launch: &launch, tag, proxy: port, timeout };
+    let running = Running::start(&sandbox, session.terminal.as_ref().map(Terminal::setup))?;
+
+    let hooks = network::hooks(places, presence, witness.clone());
+    let network = proxy.zip(plan.network.filter).map(|(proxy, rules)| proxy.open(rules, hooks));
+    let services = Services { places, presence, home: &home, network: network.as_ref(), done };
+    let status = thread::scope(|threads| {
+        let attend = || {
+            let _recording = listener.map(|it| it.record(threads, &presence.log)).transpose()?;
+            services.start(threads)?;
+            session.attend(&running.handle, &|| {})
+        };
+        let status = attend();
+        running.end();
+        done.ring();
+        status
+    });
+    home.finish(say);
+    let status = status?;
+    sandbox.check_status(status)?;
+    Ok(status)
+}

@@ -1,0 +1,90 @@
+//! Holds bytes on their way from one socket to another.
+
+#[cfg(not(target_os = "linux"))]
+pub use buffer::Conduit;
+#[cfg(target_os = "linux")]
+pub use pipe::Conduit;
+
+/// What a widened conduit holds.
+pub const WIDE: usize = 1 << 20;
+
+/// The bytes stay in the kernel.
+#[cfg(target_os = "linux")]
+mod pipe {
+    use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
+    use std::io;
+    use std::os::fd::{AsFd, OwnedFd};
+
+    const FLAGS: SpliceFlags = SpliceFlags::NONBLOCK.union(SpliceFlags::MOVE);
+
+    pub struct Conduit {
+        reader: OwnedFd,
+        writer: OwnedFd,
+    }
+
+    impl Conduit {
+        pub fn new() -> io::Result<Self> {
+            let (reader, writer) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
+            Ok(Self { reader, writer })
+        }
+
+        pub fn widen(&mut self) -> bool {
+            fcntl_setpipe_size(&self.writer, super::WIDE).is_ok()
+        }
+
+        pub fn fill(&mut self, from: impl AsFd, most: usize) -> io::Result<usize> {
+            Ok(splice(from, None, &self.writer, None, most, FLAGS)?)
+        }
+
+        /// Passes on some of the `held` bytes that are left.
+        pub fn drain(&mut self, to: impl AsFd, held: usize) -> io::Result<usize> {
+            Ok(splice(&self.reader, None, to, None, held, FLAGS)?)
+        }
+    }
+}
+
+#[cfg(any(not(target_os = "linux"), test))]
+mod buffer {
+    use std::io;
+    use std::os::fd::AsFd;
+
+    pub struct Conduit {
+        bytes: Vec<u8>,
+        filled: usize,
+    }
+
+    impl Conduit {
+        pub fn new() -> io::Result<Self> {
+            Ok(Self { bytes: vec![0; 64 << 10], filled: 0 })
+        }
+
+        pub fn widen(&mut self) -> bool {
+            self.bytes.resize(super::WIDE, 0);
+            true
+        }
+
+        pub fn fill(&mut self, from: impl AsFd, most: usize) -> io::Result<usize> {
+            let room = most.min(self.bytes.len());
+            self.filled = rustix::io::read(from, &mut self.bytes[..room])?;
+            Ok(self.filled)
+        }
+
+        pub fn drain(&mut self, to: impl AsFd, held: usize) -> io::Result<usize> {
+            Ok(rustix::io::write(to, &self.bytes[self.filled - held..self.filled])?)
+        }
+    }
+
+    #[test]
+    fn a_buffer_takes_no_more_than_asked_and_goes_on_where_it_stopped() {
+        use std::io::{Read, Write};
+        let (mut near, far) = std::os::unix::net::UnixStream::pair().unwrap();
+        near.write_all(b"abcdef").unwrap();
+        let mut conduit = Conduit::new().unwrap();
+        assert!(conduit.widen());
+        assert_eq!(conduit.fill(&far, 4).unwrap(), 4);
+        assert_eq!(conduit.drain(&far, 3).unwrap(), 3);
+        let mut back = [0; 3];
+        near.read_exact(&mut back).unwrap();
+        assert_eq!(&back, b"bcd");
+    }
+}

@@ -1,0 +1,132 @@
+//! The macOS backend, run against stand-ins. This shows all that it does but Seatbelt's own part.
+
+use crate::support::{ALLOWED, MAC_FILES, Network, Terminal, World, eventually};
+
+const MAC: &str = "--target macos";
+
+#[test]
+fn off_a_mac_the_box_is_refused() {
+    let world = World::new();
+    world.boxed(MAC, "touch ran").exits(125).explains("macOS only");
+    assert!(!world.exists("ran"));
+    world.add_mac_programs();
+    world.boxed(MAC, "touch ran").succeeds();
+    assert!(world.exists("ran"));
+}
+
+#[test]
+fn the_command_starts_under_the_profile_with_no_other_descriptor_and_no_loader_variable() {
+    let world = World::as_mac();
+    let flags = "--target macos --env DYLD_INSERT_LIBRARIES=x --env KEPT=y";
+    let script = r#"test ! -e /dev/fd/7; echo ${DYLD_INSERT_LIBRARIES-none} $KEPT "$1""#;
+    let run = format!("boxrun {flags} -- sh -ec '{script}' sh '-D a  b' 7</dev/null");
+    world.host(&run).prints("none y -D a  b");
+    assert!(world.read(&format!("{MAC_FILES}/profile")).contains("(deny default"));
+    assert!(world.read(&format!("{MAC_FILES}/parameters")).contains("=/home/user/project\n"));
+}
+
+#[test]
+fn the_home_persists_and_the_temporary_folder_does_not() {
+    let world = World::as_mac();
+    let first = world.boxed(MAC, "echo kept >~/file; touch $TMPDIR/file; echo $TMPDIR");
+    assert!(!world.exists(first.succeeds().stdout.trim()));
+    assert!(!world.exists("/home/user/file"));
+    world.boxed(MAC, "cat ~/file").prints("kept");
+}
+
+#[test]
+fn statuses_are_the_commands_own_even_those_that_sandbox_exec_uses() {
+    let world = World::as_mac();
+    for status in [0, 3, 65, 71] {
+        world.boxed(MAC, &format!("exit {status}")).exits(status);
+    }
+    world.boxed(MAC, "kill -TERM $$").exits(143);
+    world.boxed("--target macos --timeout 1s", "sleep 100").exits(124);
+}
+
+#[test]
+fn a_failure_of_sandbox_exec_is_boxruns_with_its_cause() {
+    let world = World::as_mac();
+    let fault = format!("{MAC_FILES}/fault");
+    world.write(&fault, "echo 'sandbox-exec: unbound variable' >&2; exit 65");
+    world.boxed(MAC, "true").exits(125).says("did not accept the box's profile");
+    world.write(&fault, "echo 'sandbox-exec: sandbox_apply: Operation not permitted' >&2; exit 71");
+    world.boxed(MAC, "true").exits(125).says("cannot nest");
+}
+
+#[test]
+fn signals_reach_the_command() {
+    let world = World::as_mac();
+    let (mut run, pid) = world.start_box(MAC, "trap 'exit 7' TERM; echo ready; sleep 100 & wait");
+    run.expect("ready");
+    world.host(&format!("kill -TERM {pid}")).succeeds();
+    run.wait().exits(7);
+}
+
+#[test]
+fn other_jobs_end_with_the_command_and_with_boxrun() {
+    let world = World::as_mac();
+    world.host("cp /usr/bin/sleep napper").succeeds();
+    for is_killed in [false, true] {
+        let script = "bash -mc './napper 100 &' 2>/dev/null; echo ready; read line";
+        let (mut run, pid) = world.start_box(MAC, script);
+        run.expect("ready");
+        assert!(eventually(|| world.states_of("napper") == "S"));
+        match is_killed {
+            true => drop(world.host(&format!("kill -KILL {pid}")).succeeds()),
+            false => run.send("go"),
+        }
+        assert!(eventually(|| world.states_of("napper").is_empty()));
+    }
+}
+
+#[test]
+fn the_box_has_a_terminal_of_its_own_and_can_be_suspended() {
+    let world = World::as_mac();
+    let terminal = Terminal::open(&world);
+    world.write("script", "tty >inner; echo ready; read line; exit 9");
+    terminal.enter("tty >outer; boxrun --target macos -- sh -e script");
+    terminal.expect("ready\r\n");
+    terminal.press("\x1a");
+    terminal.expect("Stopped");
+    terminal.expect_prompt();
+    terminal.enter("fg");
+    terminal.expect("script\r\n");
+    terminal.enter("go");
+    terminal.expect_status(9);
+    let (inner, parameters) = (world.read("inner"), world.read(&format!("{MAC_FILES}/parameters")));
+    assert_ne!(inner, world.read("outer"));
+    assert!(parameters.contains(&inner), "{inner} is not in {parameters}");
+}
+
+#[test]
+fn the_proxy_filters_and_serves_only_who_has_its_password() {
+    let world = Network::new();
+    world.add_mac_programs();
+    let script = r#"ask() { curl -so /dev/null -w '%{http_code}%{http_connect} ' --cacert ca.pem "$@" || true; }
+        at=${https_proxy#*@}
+        ask https://allowed.test; ask http://allowed.test; ask https://refused.test
+        ask -x $at https://allowed.test/open; ask -x boxrun:guess@$at http://allowed.test/open
+        grep -c "localhost:${at#*:}\"" /tmp/mac/profile"#;
+    world.boxed(&format!("{MAC} {ALLOWED}"), script).prints("200200 200000 000403 000407 407000 1");
+    world.assert_never_saw("/open");
+    world.assert_never_saw("refused.test");
+    let login = || world.boxed(&format!("{MAC} {ALLOWED}"), "echo ${https_proxy%@*}").stdout;
+    assert_ne!(login(), login());
+}
+
+#[test]
+fn denials_in_the_system_log_reach_the_runs_log_and_learn() {
+    let world = World::as_mac();
+    world.write("/home/user/notes/todo", "");
+    let message = r"Sandbox: cat(9) deny(1) file-read-data /home/user/notes/todo\nTAG";
+    world.write(&format!("{MAC_FILES}/log"), &format!("{{\"eventMessage\": \"{message}\"}}\n"));
+    let learnt = world.host("boxrun learn --target macos -- true 2>&1");
+    assert!(learnt.succeeds().stdout.contains("~/notes"), "{}", learnt.stdout);
+    let log = world.host("boxrun log");
+    assert!(log.succeeds().stdout.contains("file-read-data  /home/user/notes/todo"));
+
+    let predicate = world.read(&format!("{MAC_FILES}/predicate"));
+    let tag = predicate.strip_prefix("eventMessage ENDSWITH ").unwrap();
+    assert!(world.read(&format!("{MAC_FILES}/profile")).contains(&format!("(with message {tag})")));
+}
