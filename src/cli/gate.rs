@@ -98,7 +98,7 @@ impl Gate {
     fn run_unboxed(&self) -> Result<u8> {
         let mut bash = match self.mode {
             CommandMode::Everything => Command::new("bash"),
-            _ => outside::command("bash", &self.places)?,
+            _ => outside::command("bash", &self.places, &self.loaded.policy)?,
         };
         let error = bash.args(self.arguments()).current_dir(self.places.working_directory()).exec();
         bail!(

@@ -6,6 +6,7 @@ use super::Places;
 use super::document::Text;
 use crate::failure::Failure;
 use crate::policy::{Layer, Setting, Sourced, Tier};
+use crate::rules::{Rule, Subject};
 use anyhow::Result;
 use jsonc_parser::ast::{Object, Value as Json};
 use jsonc_parser::common::Ranged;
@@ -69,11 +70,33 @@ impl AgentRules {
             }
             rules.files.push(path);
         }
+        for folder in places.tops().filter(|folder| folder != project) {
+            rules.add_refusals_in(folder)?;
+        }
         // Others' ask and deny rules stay, since they only tighten.
         rules
             .layer
             .retain(|rule| !(only_managed && is_allow(rule) && rule.source.tier() != Tier::Admin));
         Ok(rules)
+    }
+
+    /// An agent that was started in a subfolder has its settings there. It tries them on the hook's
+    /// rewrite, which they no longer match, so those that hold a command back must count here.
+    fn add_refusals_in(&mut self, folder: &Path) -> Result<()> {
+        let is_refusal = |setting: &Sourced<Setting>| match &setting.value {
+            Setting::CommandAsk(rule) | Setting::CommandDeny(rule) => {
+                !matches!(Rule::parse(rule).subject, Subject::Read(_) | Subject::Edit(_))
+            }
+            _ => false,
+        };
+        for name in [".claude/settings.json", ".claude/settings.local.json", ".cursor/cli.json"] {
+            let path = folder.join(name);
+            if let Some(text) = Text::read(&path, Tier::Project)? {
+                self.layer.extend(Self::of_file(&text, &path)?.into_iter().filter(is_refusal));
+                self.files.push(path);
+            }
+        }
+        Ok(())
     }
 
     /// The rules of one JSON file of either kind, for `--rules`.

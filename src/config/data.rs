@@ -89,6 +89,8 @@ pub struct Rules {
     pub families: Vec<String>,
     pub plain: Vec<String>,
     pub never_widened: Vec<String>,
+    pub queries: Vec<String>,
+    pub take_code: Vec<String>,
 }
 
 /// Where programs live outside the system's folders. The file says what each field means.

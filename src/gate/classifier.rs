@@ -63,7 +63,7 @@ pub fn consult(
         "reach": needs.reach,
         "instructions": Vec::from_iter(policy.instructions.iter().map(|text| &text.value)),
     });
-    let answer = match ask(&policy.classifier.0, &format!("{question}\n"), places) {
+    let answer = match ask(&format!("{question}\n"), places, policy) {
         Ok(answer) => answer,
         Err(error) => return Ruling::ask(format!("the classifier failed: {error:#}")),
     };
@@ -76,9 +76,9 @@ pub fn consult(
     Ruling::new(action, format!("the classifier {verb}{advice}"))
 }
 
-fn ask(words: &[String], question: &str, places: &Places) -> Result<Answer> {
-    let (program, arguments) = words.split_first().context("it has no name")?;
-    let mut command = outside::command(program, places)?;
+fn ask(question: &str, places: &Places, policy: &Policy) -> Result<Answer> {
+    let (program, arguments) = policy.classifier.0.split_first().context("it has no name")?;
+    let mut command = outside::command(program, places, policy)?;
     // An agent's CLI obeys the settings that it finds in its working directory.
     command.args(arguments).current_dir("/");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());

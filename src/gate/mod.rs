@@ -69,7 +69,9 @@ pub fn decide(
     }
     let why = why(&judgement, places);
     let Some(script) = &judgement.script else { return Ruling::ask(why) };
-    if judgement.unboxed && !outside::runs_unnamed_project_file(script, &rules, places) {
+    if judgement.unboxed
+        && !outside::runs_unnamed_project_file(script, &rules, places, &loaded.policy)
+    {
         return Ruling::new(Action::Unboxed, "commands.unboxed names it");
     }
     if is_allowed && mode != CommandMode::Sandbox {

@@ -47,6 +47,13 @@ pub struct Part {
     pub words: Vec<Word>,
 }
 
+/// In doubt, a wrapper is looked through to refuse, and not to allow.
+#[derive(Clone, Copy, PartialEq)]
+enum Aim {
+    Allow,
+    Refuse,
+}
+
 impl Part {
     pub fn text(&self) -> String {
         join(&self.assignments, &self.words)
@@ -54,13 +61,13 @@ impl Part {
 
     /// The words of the command that really runs.
     pub fn unwrapped(&self) -> &[Word] {
-        self.layers().last().unwrap_or(&self.words)
+        self.layers(Aim::Allow).last().unwrap_or(&self.words)
     }
 
     /// The whole command, and then what is left of it inside each wrapper.
-    fn layers(&self) -> impl Iterator<Item = &[Word]> {
-        std::iter::successors(Some(&self.words[..]), |words| {
-            inside_wrapper(words).filter(|rest| !rest.is_empty())
+    fn layers(&self, aim: Aim) -> impl Iterator<Item = &[Word]> {
+        std::iter::successors(Some(&self.words[..]), move |words| {
+            inside_wrapper(words, aim).filter(|rest| !rest.is_empty())
         })
     }
 
@@ -76,7 +83,7 @@ impl Part {
 
     /// A deny or ask rule may match any of these.
     pub fn to_refuse(&self) -> impl Iterator<Item = String> {
-        self.layers()
+        self.layers(Aim::Refuse)
             .map(|words| join(&[], words))
             .chain((!self.assignments.is_empty()).then(|| self.text()))
     }
@@ -85,7 +92,12 @@ impl Part {
         let mut values =
             self.unwrapped().iter().map(|word| word.value.as_deref().unwrap_or_default());
         match values.next().and_then(|program| program.rsplit('/').next()) {
-            Some("find") => values.any(|argument| FIND_ACTIONS.contains(&argument)),
+            Some("find") => {
+                let could_be_action =
+                    |word: &Word| word.value.is_none() && word.text.contains(['$', '`', '{']);
+                values.any(|argument| FIND_ACTIONS.contains(&argument))
+                    || self.unwrapped().iter().any(could_be_action)
+            }
             program => program.is_some_and(|program| RUNNERS.contains(&program)),
         }
     }
@@ -96,10 +108,16 @@ fn join(assignments: &[String], words: &[Word]) -> String {
     texts.map(String::as_str).collect::<Vec<_>>().join(" ")
 }
 
-fn inside_wrapper(words: &[Word]) -> Option<&[Word]> {
+fn inside_wrapper(words: &[Word], aim: Aim) -> Option<&[Word]> {
     let (program, mut rest) = words.split_first()?;
     let is_option = |rest: &[Word]| rest.first().is_some_and(|word| word.text.starts_with('-'));
+    if aim == Aim::Refuse && program.text == "coproc" {
+        return Some(rest);
+    }
     if PLAIN_WRAPPERS.contains(&&*program.text) {
+        while aim == Aim::Refuse && rest.first().is_some_and(|w| matches!(&*w.text, "-p" | "--")) {
+            rest = &rest[1..];
+        }
         return (!is_option(rest)).then_some(rest);
     }
     let (_, valued, operands) = WRAPPERS.iter().find(|(name, ..)| *name == program.text)?;
@@ -108,5 +126,6 @@ fn inside_wrapper(words: &[Word]) -> Option<&[Word]> {
     }
     let inside = rest.get(*operands..)?;
     // An expansion among the wrapper's own words could turn into a command.
-    words[..words.len() - inside.len()].iter().all(|word| word.value.is_some()).then_some(inside)
+    let is_certain = words[..words.len() - inside.len()].iter().all(|word| word.value.is_some());
+    (is_certain || aim == Aim::Refuse).then_some(inside)
 }

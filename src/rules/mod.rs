@@ -5,7 +5,8 @@
 
 mod command;
 pub mod lint;
-mod programs;
+mod literal;
+pub mod programs;
 pub mod reach;
 mod rule;
 mod set;

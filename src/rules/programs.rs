@@ -27,6 +27,13 @@ pub fn is_among(list: &[String], words: &[&str]) -> bool {
     after(list, words).any(<[_]>::is_empty)
 }
 
+/// Whether `program subcommand` only looks, as far as is known, whatever follows it.
+pub fn only_looks(program: &str, subcommand: &str) -> bool {
+    let wary = [&RULES.take_code, &RULES.plain, &RULES.never_widened, &RULES.runners];
+    RULES.queries.iter().any(|query| query == subcommand)
+        && wary.iter().all(|list| after(list, &[program, subcommand]).next().is_none())
+}
+
 /// Whether `words`, followed by a wildcard, can run any code.
 pub fn run_any_code(mut words: &[&str]) -> bool {
     let is_option = |word: &&str| word.starts_with('-');

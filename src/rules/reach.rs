@@ -3,10 +3,13 @@
 use super::Part;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
+use std::time::{Duration, Instant};
 
 /// How many wrappers and `sh -c` are looked through.
 const MAX_DEPTH: usize = 4;
+/// For all the scripts of `sh -c` together. One line can hold hundreds that stall the parser.
+static TIME_LEFT: Mutex<Duration> = Mutex::new(Duration::from_secs(2));
 const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh"];
 /// Their first operand is a host even without a scheme.
 const DIALLERS: &[&str] = &["curl", "wget", "ssh", "nc", "ping", "telnet", "http", "https", "xh"];
@@ -76,6 +79,13 @@ pub fn could_go_further(head: &Part) -> bool {
     })
 }
 
+fn inner_script(line: &str) -> Option<super::Script> {
+    let mut left = TIME_LEFT.lock().ok().filter(|left| !left.is_zero())?;
+    let (start, script) = (Instant::now(), super::split(line));
+    *left = left.saturating_sub(start.elapsed());
+    script
+}
+
 /// A program without its folder, and its arguments without their quotes.
 struct Invocation {
     program: String,
@@ -118,7 +128,10 @@ impl Invocation {
             let action = self.arguments.iter().position(|word| word.starts_with("-exec"));
             action.map(|index| from(index + 1)).unwrap_or_default()
         } else if SHELLS.contains(&&*self.program) && self.has_option("-c") {
-            let script = self.operands().first().and_then(|(_, line)| super::split(line));
+            let script = self.operands().first().and_then(|(_, line)| inner_script(line));
+            script.iter().flat_map(|script| &script.parts).filter_map(Self::of).collect()
+        } else if self.program == "eval" {
+            let script = inner_script(&self.arguments.join(" "));
             script.iter().flat_map(|script| &script.parts).filter_map(Self::of).collect()
         } else {
             Vec::new()
@@ -237,6 +250,7 @@ mod tests {
             ("/usr/bin/g'it' -C a -c b=c \"push\"", OutwardWrite),
             ("env A=1 sudo -u me npm publish", OutwardWrite),
             ("bash -lc 'ls; git push'", OutwardWrite),
+            ("eval 'git push'", OutwardWrite),
             ("curl -sXPOST a.test", OutwardWrite),
             ("curl -sd@file a.test", OutwardWrite),
             ("gh api --method=DELETE x", OutwardWrite),

@@ -116,6 +116,14 @@ impl Rule {
         matches!(&self.subject, Subject::Command { pattern, .. } if pattern.pieces().iter().eq(text.split('*')))
     }
 
+    /// Whether it names the variable of each assignment. `make*` does not mean `make=1 sh`.
+    pub fn spells_out(&self, assignments: &[String]) -> bool {
+        let Subject::Command { pattern, .. } = &self.subject else { return true };
+        let text = pattern.pieces().join("*");
+        let names = || text.split(' ').filter_map(|word| Some(word.split_once('=')?.0));
+        assignments.iter().all(|one| names().any(|name| one.split('=').next() == Some(name)))
+    }
+
     pub fn matches_call(&self, call: &Call) -> bool {
         match &self.subject {
             Subject::Tool(name) => name.matches(call.tool),

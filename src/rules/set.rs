@@ -75,8 +75,8 @@ impl RuleSet {
     }
 
     pub fn judge(&self, line: &str, at: Whereabouts) -> Judgement<'_> {
-        let line = line.trim();
-        let script = shell::split(line);
+        // Only what bash passes over may go: to it, a no-break space is a letter.
+        let (script, line) = (shell::split(line), line.trim_matches([' ', '\t', '\n']));
         let mut findings = match &script {
             Some(script) => self.judge_script(line, script, at),
             None => {
@@ -146,12 +146,15 @@ impl RuleSet {
         let is_named = |part: &Part| {
             let text = part.text();
             let matches = |rule: &Rule| {
-                rule.is_exactly(&text) || (!part.needs_exact_rule() && rule.matches_command(&text))
+                rule.is_exactly(&text)
+                    || (!part.needs_exact_rule()
+                        && rule.matches_command(&text)
+                        && rule.spells_out(&part.assignments))
             };
             part.words.iter().all(|word| word.value.is_some())
                 && self.unboxed.iter().any(|rule| rule.can_allow() && matches(rule))
         };
-        !script.is_elaborate && script.files.is_empty() && script.parts.iter().all(is_named)
+        script.is_plain() && script.parts.iter().all(is_named)
     }
 
     fn refusal(&self, text: &str, matches: impl Fn(&Rule) -> bool) -> Option<Finding<'_>> {

@@ -1,6 +1,7 @@
 //! Splits a command line into the simple commands in it, with a real shell parser.
 
 use super::command::{Part, Word};
+use super::literal::is_literal;
 use brush_parser::ast::{
     self, CommandPrefixOrSuffixItem as Item, CompoundCommand, IoFileRedirectTarget as Target,
     IoRedirect,
@@ -26,6 +27,8 @@ pub struct Script {
     pub is_elaborate: bool,
     /// It could run something that is not among `parts`, as arithmetic on a variable can.
     pub is_opaque: bool,
+    /// Every shell reads it as these parts, and expands no `$` in it.
+    is_literal: bool,
     nesting: usize,
 }
 
@@ -37,7 +40,7 @@ pub fn split(line: &str) -> Option<Script> {
     let (sender, receiver) = mpsc::channel();
     let line = line.to_owned();
     let parse = move || {
-        let mut script = Script::default();
+        let mut script = Script { is_literal: is_literal(&line), ..Script::default() };
         let _ = sender.send(script.program(&line).map(|()| script));
     };
     let parser = std::thread::Builder::new().stack_size(STACK).spawn(parse).ok()?;
@@ -47,12 +50,74 @@ pub fn split(line: &str) -> Option<Script> {
     script
 }
 
+/// Without extended globs, as in `bash -c`, where `!(a)` runs `a`.
+fn options() -> ParserOptions {
+    ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() }
+}
+
+fn ends_word(c: char) -> bool {
+    " \t\n;&|()<>".contains(c)
+}
+
+/// The parser may never return from `<<''`.
+fn has_empty_end_mark(text: &str) -> bool {
+    text.split("<<").skip(1).any(|rest| {
+        let mark = rest.strip_prefix('-').unwrap_or(rest).trim_start_matches([' ', '\t']);
+        let after = mark.trim_start_matches(['\'', '"']);
+        mark.len() - after.len() > 1 && after.chars().next().is_none_or(ends_word)
+    })
+}
+
+/// The parser panics on a descriptor's number that does not fit, and a release build then aborts.
+fn has_huge_descriptor(text: &str) -> bool {
+    text.match_indices(['<', '>']).any(|(at, _)| {
+        let before = text[..at].trim_end_matches(|c: char| c.is_ascii_digit());
+        at - before.len() > 9 && before.chars().next_back().is_none_or(ends_word)
+    })
+}
+
+/// Whether bash ends it where the parser did. It unquotes the end mark in more ways, and joins
+/// continued lines before it looks for that.
+fn has_clear_end(here: &ast::IoHereDocument) -> bool {
+    let written = here.here_end.value.as_str();
+    let unquoted = ['\'', '"'].iter().find_map(|&q| written.strip_prefix(q)?.strip_suffix(q));
+    let mark = unquoted.or(written.strip_prefix('\\')).unwrap_or(written);
+    let body = &here.doc.value;
+    let joins_to_mark = || {
+        let mut joined = String::new();
+        for line in body.lines() {
+            let is_continued = (line.len() - line.trim_end_matches('\\').len()) % 2 == 1;
+            joined += &line[..line.len() - usize::from(is_continued)];
+            if !is_continued && std::mem::take(&mut joined).trim_start_matches('\t') == mark {
+                return true;
+            }
+        }
+        body.ends_with("\\\n")
+    };
+    let is_odd = mark.is_empty() || mark.contains(['\'', '"', '\\', '$', '`', '\n']);
+    let may_move = here.requires_expansion && body.contains("\\\n") && joins_to_mark();
+    !is_odd && !may_move
+}
+
+fn may_have_comment(text: &str) -> bool {
+    let mut words = text.split(ends_word);
+    words.any(|word| word.starts_with('#')) && !is_literal(text)
+}
+
 impl Script {
+    /// Whether it is no more than commands and operators, with no file redirected.
+    pub fn is_plain(&self) -> bool {
+        self.is_literal && !self.is_elaborate && !self.is_opaque && self.files.is_empty()
+    }
+
     fn program(&mut self, text: &str) -> Option<()> {
         self.nesting = Some(self.nesting + 1).filter(|&nesting| nesting <= MAX_NESTING)?;
-        let program = Parser::new(text.as_bytes(), &ParserOptions::default(), &Default::default())
-            .parse_program()
-            .ok()?;
+        let joined = text.replace("\\\n", "");
+        if has_huge_descriptor(&joined) || has_empty_end_mark(&joined) {
+            return None;
+        }
+        let program =
+            Parser::new(text.as_bytes(), &options(), &Default::default()).parse_program().ok()?;
         program.complete_commands.iter().try_for_each(|list| self.list(list))?;
         self.nesting -= 1;
         Some(())
@@ -127,7 +192,15 @@ impl Script {
                     .try_for_each(|word| self.word(&word.value).map(drop))?;
                 clause.cases.iter().flat_map(|case| &case.cmd).try_for_each(|list| self.list(list))
             }
-            CompoundCommand::Arithmetic(command) => self.opaque(&command.expr.value),
+            // The parser takes `( (a) )` for arithmetic too.
+            CompoundCommand::Arithmetic(command) => {
+                let mut as_commands = Self { nesting: self.nesting, ..Self::default() };
+                if as_commands.program(&command.expr.value).is_some() {
+                    self.parts.append(&mut as_commands.parts);
+                }
+                self.is_opaque = true;
+                self.expanded(&command.expr.value)
+            }
             CompoundCommand::ArithmeticForClause(clause) => {
                 let expressions = [&clause.initializer, &clause.condition, &clause.updater];
                 expressions
@@ -167,14 +240,19 @@ impl Script {
     }
 
     fn redirect(&mut self, redirect: &IoRedirect) -> Option<()> {
-        let is_descriptor =
-            |word: &ast::Word| word.value.chars().all(|c| c.is_ascii_digit() || c == '-');
+        let is_descriptor = |word: &ast::Word| {
+            word.value.strip_suffix('-').unwrap_or(&word.value).chars().all(|c| c.is_ascii_digit())
+        };
         match redirect {
             IoRedirect::File(_, _, Target::Fd(_)) => {}
             IoRedirect::File(_, _, Target::Duplicate(word)) if is_descriptor(word) => {}
             IoRedirect::File(_, _, Target::Filename(word) | Target::Duplicate(word))
             | IoRedirect::OutputAndError(word, _) => {
-                let file = self.word(&word.value)?;
+                let mut file = self.word(&word.value)?;
+                // bash expands the word after `>&` a second time.
+                if matches!(redirect, IoRedirect::File(_, _, Target::Duplicate(_))) {
+                    file.value.take_if(|name| name.contains(|c| "$`~*?[{(\\'\"".contains(c)));
+                }
                 self.files.extend((file.value.as_deref() != Some("/dev/null")).then_some(file));
             }
             IoRedirect::File(_, _, Target::ProcessSubstitution(_, subshell)) => {
@@ -182,8 +260,9 @@ impl Script {
                 self.list(&subshell.list)?;
             }
             IoRedirect::HereString(_, word) => _ = self.word(&word.value)?,
+            IoRedirect::HereDocument(_, here) if !has_clear_end(here) => return None,
             IoRedirect::HereDocument(_, here) if here.requires_expansion => {
-                self.expanded(&here.doc.value)?
+                self.expanded(&here.doc.value.replace("\\\n", ""))?
             }
             IoRedirect::HereDocument(..) => {}
         }
@@ -209,8 +288,7 @@ impl Script {
     }
 
     fn word(&mut self, text: &str) -> Option<Word> {
-        let value =
-            self.pieces(text, &word::parse(text, &ParserOptions::default()).ok()?, false)?;
+        let value = self.pieces(text, &word::parse(text, &options()).ok()?, false)?;
         Some(Word { text: text.into(), value })
     }
 
@@ -223,7 +301,22 @@ impl Script {
     ) -> Option<Option<String>> {
         let mut value = Some(String::new());
         for WordPieceWithSource { piece, start_index, end_index } in pieces {
+            let (before, after) = (source.get(..*start_index)?, source.get(*end_index..)?);
             let plain = match piece {
+                // The parser passes off an expansion that it cannot read as text.
+                WordPiece::Text(text)
+                    if text.ends_with('$') && after.starts_with(['(', '{', '[']) =>
+                {
+                    (self.is_opaque, self.is_elaborate) = (true, true);
+                    None
+                }
+                // It also takes `\$'` for the start of `$'...'`, and runs past the end of `$'\\'`.
+                WordPiece::SingleQuotedText(text)
+                    if before.ends_with('$') && text.ends_with('\\') =>
+                {
+                    return None;
+                }
+                WordPiece::AnsiCQuotedText(text) if text.contains(r"\\'") => return None,
                 WordPiece::Text(text) => {
                     (quoted || !text.contains(['*', '?', '[', '{', '('])).then(|| text.clone())
                 }
@@ -237,6 +330,11 @@ impl Script {
                 WordPiece::CommandSubstitution(inner)
                 | WordPiece::BackquotedCommandSubstitution(inner) => {
                     self.is_elaborate = true;
+                    // To bash, a comment runs past the `)`, and backquotes drop backslashes.
+                    self.is_opaque |= match piece {
+                        WordPiece::CommandSubstitution(_) => may_have_comment(inner),
+                        _ => inner.contains('\\'),
+                    };
                     self.program(inner).map(|()| None)?
                 }
                 WordPiece::ArithmeticExpression(expression) => {

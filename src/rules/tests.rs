@@ -120,6 +120,12 @@ fn what_cannot_be_parsed_is_asked_about() {
 }
 
 #[test]
+fn what_breaks_the_parser_is_kept_from_it() {
+    check(&allowing(&["Bash(a *)"]), Ask, &["a <<''&$((", "a <<-\"\" ${x", "a 99999999999>x"]);
+    check(&allowing(&["Bash(a *)"]), Allow, &["a '<<'", "a b99999999999>x"]);
+}
+
+#[test]
 fn only_the_listed_wrappers_are_looked_through() {
     let rules = allowing(&["Bash(a *)"]);
     check(
@@ -173,6 +179,19 @@ fn allow_skips_only_safe_assignments_and_deny_skips_any() {
 }
 
 #[test]
+fn deny_looks_through_what_allow_does_not() {
+    let rules = RuleSet { deny: list(&["Bash(rm *)"]), ..allowing(&["Bash(a *)", "Bash(find *)"]) };
+    for form in ["( (@) )", "!(@)", "timeout $T @", "command -p @", "nohup -- @", "coproc @"] {
+        check(&rules, Deny, &[&form.replace('@', "rm x")]);
+        check(&rules, NONE, &[&form.replace('@', "b")]);
+    }
+    check(&rules, NONE, &["command -v rm", "find . $'-delete'", "find . -{delete,true}"]);
+    check(&rules, Allow, &["find ~/a -name *.rs", "a <<E\nb \\\nc\nE", "a $(a '#b' 'c #d')"]);
+    // An agent's usual commit message. The parser cannot read it, and it is no reason to ask.
+    check(&rules, NONE, &["a \"$(a <<'E'\nIt's done\nE\n)\""]);
+}
+
+#[test]
 fn a_redirection_that_may_leave_the_project_is_asked_about() {
     let rules = allowing(&["Bash(a *)", "Bash(cd *)"]);
     check(
@@ -192,6 +211,7 @@ fn a_redirection_that_may_leave_the_project_is_asked_about() {
             "a >$F",
             "a &>/x",
             "a >&/x",
+            "a >&'$(b)'",
         ],
     );
     check(&rules, Ask, &["cd /etc && a <x", "cd; a >x", "{ a; } >/x"]);
@@ -212,6 +232,9 @@ fn only_a_line_that_is_named_whole_and_plain_leaves_the_box() {
         "CI=1 docker ps",
         "xargs docker ps",
         "docker ps *",
+        "docker ps # a",
+        "docker ps <<<a",
+        "docker ps <<E\nE",
         "docker ps -s",
     ] {
         assert!(!judge(&rules, line).unboxed, "{line}");

@@ -45,7 +45,9 @@ fn auto_review_boxes_what_can_work_there_and_asks_about_the_rest() {
     gate(&world, "", "curl https://a.test/x").exits(125).explains("may not reach a.test");
     gate(&world, "", "curl $URL").prints("[1]");
     gate(&world, "--net host", "curl $URL").exits(125).explains(NO_TERMINAL);
-    for command in ["docker ps", "shred x", "tool; mail x", "tool >/etc/x", "tool 'x"] {
+    for command in
+        ["docker ps", "shred x", "tool; mail x", "tool >/etc/x", "tool 'x", "tool 99999999999>x"]
+    {
         gate(&world, "", command).exits(125).explains(NO_TERMINAL);
     }
 }
@@ -59,6 +61,50 @@ fn an_allow_rule_skips_the_prompt_and_only_unboxed_skips_the_box() {
         gate(&world, mode, "docker ps; mail x").prints("[1]\n[1]");
     }
     gate(&world, "--mode allowlist", "tool").exits(125).explains("no rule allows `tool`");
+}
+
+#[test]
+fn a_command_that_only_bash_sees_neither_leaves_the_box_nor_is_allowed() {
+    let world = world("unboxed = ['Bash(true*)']");
+    gate(&world, "--mode allowlist", "true 'a $b #c' \"d\\$\" \\\n e#f 2>&1").succeeds();
+    for line in [
+        r"true \$'\' ; @ ; true \$'\'",
+        r"true $'\\'$(@)$'\\'",
+        "\u{a0}#; @\ntrue",
+        "true 'a[$(@)]'; true \"$[_]\"",
+        "true 'a[$(@)]'; true \"${a[_]~}\"",
+        "true <<EOF\nEO\\\nF\n@\nEOF",
+        "true <<$'E'\nE\n@\n$E",
+        "true <<\"a\\b\"\na\\b\n@\nab",
+        "true \"$(@ <<'E'\n'\nE\n)\"",
+        "true `true \"\\$(@)\"`",
+        "true $(true #) '\n@\n) #'",
+        "true=1 @",
+    ] {
+        let line = line.replace('@', "touch /home/user/escaped");
+        _ = gate(&world, "", &line);
+        assert!(!world.exists("/home/user/escaped"), "{line}");
+        if !line.starts_with("true=") {
+            gate(&world, "--mode allowlist", &line).exits(125).explains(NO_TERMINAL);
+        }
+        _ = gate(&world, "--mode everything", &line);
+        world.host("rm ~/escaped").succeeds();
+    }
+    world.host("ln -s ~/escaped 1-2").succeeds();
+    _ = gate(&world, "", "true >&1-2");
+    assert!(!world.exists("/home/user/escaped"));
+    gate(&world, "--mode everything", "true >&1-2").succeeds();
+    assert!(world.exists("/home/user/escaped"));
+}
+
+#[test]
+fn nothing_outside_the_box_is_picked_up_from_a_writable_folder() {
+    let mut world = world("unboxed = ['Bash(tool)']");
+    world.write_program("/home/user/tools/tool", "#!/bin/sh\necho planted");
+    world.set_env("PATH", "/home/user/tools:/opt/harness/bin:/usr/bin:/bin");
+    gate(&world, "", "tool").prints("planted");
+    configure(&world, "unboxed = ['Bash(tool)']\n[filesystem]\nwritable = ['~/tools']");
+    gate(&world, "", "tool").prints("[]");
 }
 
 #[test]

@@ -178,6 +178,43 @@ fn cursors_first_hook_leaves_a_question_to_the_second_or_refuses() {
 }
 
 #[test]
+fn cursors_first_hook_judges_an_mcp_call_unless_the_second_will() {
+    let world = world();
+    let first = |tool: &str| {
+        cursor(&world, "claude", "preToolUse", json!({ "tool_name": tool }))["permission"].clone()
+    };
+    assert_eq!([first("MCP:drop"), first("MCP:read")], [json!("deny"), Value::Null]);
+    world.host("boxrun hook cursor --install").succeeds();
+    assert_eq!(first("MCP:drop"), Value::Null);
+}
+
+#[test]
+fn cursor_offers_no_run_without_a_box_that_the_admin_forbids() {
+    let world = world();
+    let before = || cursor(&world, "cursor", "beforeShellExecution", json!({ "command": "echo" }));
+    assert_eq!(before()["permission"], "ask");
+    crate::ceiling::set(&world, "commands.mode = 'auto-review'");
+    assert_eq!(before()["permission"], "deny");
+}
+
+#[test]
+fn the_settings_of_a_subfolder_refuse_and_never_allow() {
+    let world = world();
+    world.host("git init -q").succeeds();
+    world.write(".boxrun.toml", "commands.mode = 'allowlist'");
+    let rules = json!({ "permissions": { "deny": ["Bash(echo *)"], "allow": ["Bash(id)"] } });
+    world.write("sub/.claude/settings.json", &rules.to_string());
+    for (folder, command, decision) in
+        [(".", "echo", "allow"), ("sub", "echo", "deny"), ("sub", "id", "ask")]
+    {
+        let request =
+            json!({ "cwd": folder, "tool_name": "Bash", "tool_input": { "command": command } });
+        let answer = reply(&send(&world, "boxrun hook claude", &request.to_string()));
+        assert_eq!(answer["hookSpecificOutput"]["permissionDecision"], decision, "{answer}");
+    }
+}
+
+#[test]
 fn every_failure_refuses() {
     let world = world();
     let good = tool_use("Bash", json!({ "command": "echo hi" }));

@@ -17,13 +17,14 @@ use std::{env, fs, io};
 const MAX_FILE: u64 = 1 << 20;
 /// Long enough for a classifier.
 const TIMEOUT_SECONDS: u32 = 120;
-const CURSOR_ASKS: &str = "beforeShellExecution";
+pub const BEFORE_SHELL: &str = "beforeShellExecution";
+pub const BEFORE_MCP: &str = "beforeMCPExecution";
 
 impl Agent {
     fn events(self) -> &'static [&'static str] {
         match self {
             Self::Claude => &["PreToolUse"],
-            Self::Cursor => &["preToolUse", CURSOR_ASKS, "beforeMCPExecution"],
+            Self::Cursor => &["preToolUse", BEFORE_SHELL, BEFORE_MCP],
         }
     }
 
@@ -91,13 +92,12 @@ fn command_of(handler: &CstObject) -> Option<String> {
     handler.get("command")?.value()?.as_string_lit()?.decoded_value().ok()
 }
 
-/// Whether Cursor will show every shell command to our hook that can ask.
-pub fn cursor_asks(places: &Places) -> bool {
+/// Whether Cursor will show every call to our hook for `event`, which can ask.
+pub fn cursor_asks(places: &Places, event: &str) -> bool {
     let Ok(root) = read(&Agent::Cursor.settings(places)).and_then(|text| parse(&text)) else {
         return false;
     };
-    let list =
-        root.object_value().and_then(|top| top.object_value("hooks")?.array_value(CURSOR_ASKS));
+    let list = root.object_value().and_then(|top| top.object_value("hooks")?.array_value(event));
     list.is_some_and(|list| {
         Agent::Cursor.handlers(&list).iter().any(|handler| handler.get("matcher").is_none())
     })

@@ -19,13 +19,17 @@ use anyhow::Result;
 use reply::{Answer, Form, Permission};
 use request::{Request, Tool};
 use std::env;
+use std::time::Duration;
 
 /// The status that both agents take for a refusal.
 const BLOCKED: u8 = 2;
+/// More than a classifier takes, and less than the timeout that `--install` sets.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Whose protocol to speak: a request on stdin, the answer on stdout
+    /// Whose protocol to speak: a request on stdin, the answer on stdout. Rules save prompts; only
+    /// the box is a boundary
     agent: Agent,
     /// Add the hook to your settings for that agent
     #[arg(long, conflicts_with = "uninstall")]
@@ -52,7 +56,7 @@ pub fn main(Args { agent, install, uninstall }: Args) -> Result<u8> {
         Err(error) => return Ok(fail(Form::of(agent), &error)),
     };
     refuse_on_panic(request.form);
-    Ok(match answer(&request) {
+    Ok(match refuse_when_late(request.form).and_then(|()| answer(&request)) {
         Ok(answer) if reply::send(request.form, answer.as_ref()).is_ok() => 0,
         Ok(_) => BLOCKED,
         Err(error) => fail(request.form, &error),
@@ -71,10 +75,10 @@ pub fn refuse_bad_usage(error: &clap::Error) {
 
 /// `None` leaves the call to the agent's own permissions.
 fn answer(request: &Request) -> Result<Option<Answer>> {
-    if request.is_judged_later() {
+    let places = places(request)?;
+    if request.may_be_judged_later() && install::cursor_asks(&places, install::BEFORE_MCP) {
         return Ok(None);
     }
-    let places = places(request)?;
     let loaded = config::load(&places, None, Layer::new())?;
     let answer = match &request.tool {
         Tool::Shell(command) => return shell::answer(request, command, &places, &loaded).map(Some),
@@ -116,6 +120,17 @@ fn fail(form: Form, error: &anyhow::Error) -> u8 {
 fn refuse(form: Form, reason: &str) {
     // The exit status refuses too, so a failed write loses only the reason.
     let _ = reply::send(form, Some(&Answer::new(Permission::Deny, reason)));
+}
+
+/// An agent that tires of waiting runs the call as it is, with no box.
+fn refuse_when_late(form: Form) -> Result<()> {
+    std::thread::Builder::new().spawn(move || {
+        std::thread::sleep(PATIENCE);
+        let late = Failure::new(format!("the hook took over {} seconds", PATIENCE.as_secs()));
+        let late = late.hint("try again, with a simpler command");
+        std::process::exit(fail(form, &late.into()).into());
+    })?;
+    Ok(())
 }
 
 /// A release build aborts on a panic, which an agent would take for no objection.

@@ -124,6 +124,9 @@ impl Request {
                 ("Monitor", _) if input.contains_key("command") => {
                     (name, Tool::Shell(needed("command")?))
                 }
+                (tool, _) if stage == Stage::CursorTool && tool.starts_with("MCP:") => {
+                    (tool["MCP:".len()..].into(), Tool::McpOfUnknownServer)
+                }
                 ("PowerShell", _) => bail!(
                     Failure::new("a PowerShell command cannot be boxed").hint("use the Bash tool")
                 ),
@@ -158,9 +161,9 @@ impl Request {
         })
     }
 
-    /// Cursor shows an MCP call to `beforeMCPExecution` next, which can ask.
-    pub fn is_judged_later(&self) -> bool {
-        self.stage == Stage::CursorTool && self.name.starts_with("MCP:")
+    /// Cursor shows an MCP call to `beforeMCPExecution` next, if that hook is installed.
+    pub fn may_be_judged_later(&self) -> bool {
+        self.stage == Stage::CursorTool && matches!(self.tool, Tool::McpOfUnknownServer)
     }
 
     /// The folder that the user gave the agent. Cursor's model chooses each call's `cwd`, so that

@@ -35,18 +35,22 @@ pub fn answer(
     };
     let mut answer = Answer::new(permission, ruling.reason);
     // A question is safe in Cursor's first hook only if the second is there to put it.
-    if !request.stage.can_ask() && !install::cursor_asks(places) {
+    if !request.stage.can_ask() && !install::cursor_asks(places, install::BEFORE_SHELL) {
         answer = answer.without_asking();
     }
     let line = match wants_box {
         _ if answer.permission == Permission::Deny || is_in_box() => None,
         true => Some(boxed(&own_path()?, &places.project, command)?),
         false if *loaded.policy.command_mode == CommandMode::Everything => None,
-        false => off_the_projects_path(command, places)?,
+        false => off_the_projects_path(command, places, loaded)?,
     };
     if let Some(line) = line {
         if request.stage == Stage::CursorExecution {
             let reason = format!("{}; it would run with no box", answer.reason);
+            if !outside::is_open(places) {
+                let reason = format!("{reason}, which the admin forbids");
+                return Ok(Answer::new(Permission::Deny, reason));
+            }
             return Ok(Answer::new(Permission::Ask, reason));
         }
         if request.stage == Stage::CursorTool {
@@ -99,8 +103,12 @@ fn boxed(boxrun: &Path, project: &Path, command: &str) -> Result<String, Failure
 }
 
 /// If PATH leads to where a box could plant a program, the line that runs `command` without that.
-fn off_the_projects_path(command: &str, places: &Places) -> Result<Option<String>> {
-    let bash = outside::command("bash", places)?;
+fn off_the_projects_path(
+    command: &str,
+    places: &Places,
+    loaded: &Loaded,
+) -> Result<Option<String>> {
+    let bash = outside::command("bash", places, &loaded.policy)?;
     let safe = bash.get_envs().find_map(|(name, value)| value.filter(|_| name == "PATH"));
     let Some(safe) = safe.filter(|&safe| std::env::var_os("PATH").as_deref() != Some(safe)) else {
         return Ok(None);
