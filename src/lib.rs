@@ -4,7 +4,7 @@
 //! docs/architecture.md follows one run through them. Windows builds only `launcher`.
 
 // A Linux build has all the code, and so can tell what is dead. The others have only a part.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod failure;
 

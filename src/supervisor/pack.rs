@@ -1,13 +1,13 @@
 //! The box that packs up the work in a clone, so that the host's git never has to open it.
 //!
-//! It has no network, no grant and an empty home. Its only way out is its standard output.
+//! It has the clone, an empty home and no network. Its only way out is its standard output.
 
 use super::Starting;
-use crate::config::{self, Loaded, Places};
+use crate::config::{self, Loaded, Places, Target};
 use crate::failure::status;
 use crate::plan::{self, Isolation, Op, Request, Step, Variable};
 use crate::policy::quantity::{Limit, Time};
-use crate::policy::value::NetworkMode;
+use crate::policy::value::{NetworkMode, PathSpec};
 use crate::policy::view::{Access, Kind};
 use crate::policy::{Policy, Setting, Source, Sourced};
 use crate::sys::process;
@@ -20,6 +20,7 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+/// Where a Linux box finds the clone. A Mac's is granted it in place.
 const CLONE: &str = "/clone";
 const TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
@@ -76,12 +77,21 @@ fn run(places: &Places, origin: &Origin, checkout: &Checkout, record: &Record) -
     {
         policy.apply(Sourced { value, source: Source::BuiltIn });
     }
+    let clone = match places.target {
+        Target::Linux => CLONE.into(),
+        Target::Macos => {
+            let value = Setting::Writable(PathSpec(checkout.path()));
+            policy.apply(Sourced { value, source: Source::BuiltIn });
+            checkout.path()
+        }
+    };
     let loaded = Loaded { policy, ..usual };
     let starting = Starting::new(&Isolation::of(places, &loaded.policy))?;
 
     let message = format!("Keep the uncommitted work of run {}", checkout.run);
-    let args = ["/bin/sh", "-ec", include_str!("pack.sh"), "pack", CLONE, &record.base, &message];
-    let request = Request { args: args.map(Into::into).into(), ..Request::default() };
+    let script = ["/bin/sh", "-ec", include_str!("pack.sh"), "pack"].map(Into::into);
+    let args = [&script[..], &[clone.into(), (&record.base).into(), message.into()]].concat();
+    let request = Request { args, ..Request::default() };
     let mut plan = plan::build(places, &loaded, &request)?;
     let mount = [Op::Make(Kind::Folder), Op::Bind(checkout.path(), Access::Writable)];
     if let Some(tree) = plan.mounts() {

@@ -1,6 +1,6 @@
 //! The macOS backend, run against stand-ins. This shows all that it does but Seatbelt's own part.
 
-use crate::support::{ALLOWED, MAC_FILES, Network, Terminal, World, eventually};
+use crate::support::{ALLOWED, MAC_FILES, Network, PROJECT, Terminal, World, eventually};
 
 const MAC: &str = "--target macos";
 
@@ -129,4 +129,25 @@ fn denials_in_the_system_log_reach_the_runs_log_and_learn() {
     let predicate = world.read(&format!("{MAC_FILES}/predicate"));
     let tag = predicate.strip_prefix("eventMessage ENDSWITH ").unwrap();
     assert!(world.read(&format!("{MAC_FILES}/profile")).contains(&format!("(with message {tag})")));
+}
+
+#[test]
+fn undo_review_and_branch_work_with_no_mount() {
+    let world = World::as_mac();
+    world.host("git init -q; echo one >file; git add .; git commit -qm Add").succeeds();
+    let work = "echo two >file; echo new >new; pwd";
+    let state = "ls; cat file";
+
+    world.boxed(&format!("{MAC} --checkpoint"), work).prints(PROJECT);
+    world.host(&format!("boxrun undo --yes >/dev/null; {state}")).prints("file\none");
+
+    for mode in ["branch", "review"] {
+        let run = world.boxed(&format!("{MAC} --workspace {mode}"), work);
+        assert_ne!(run.succeeds().stdout.trim(), PROJECT);
+        world.host(state).prints("file\none");
+    }
+    world
+        .host("git show $(git for-each-ref --format='%(refname)' refs/heads/boxrun):new")
+        .prints("new");
+    world.host(&format!("boxrun apply --yes >/dev/null; {state}")).prints("file\nnew\ntwo");
 }

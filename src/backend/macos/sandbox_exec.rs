@@ -14,7 +14,8 @@ pub const CANNOT_START: u8 = 71;
 
 /// A debug build takes any host that has the program, so that tests can put a stand-in there.
 pub fn check_host() -> Result<(), Failure> {
-    if !cfg!(target_os = "macos") && !(cfg!(debug_assertions) && Path::new(PROGRAM).exists()) {
+    let has_stand_in = cfg!(debug_assertions) && Path::new(PROGRAM).exists();
+    if !cfg!(target_os = "macos") && !has_stand_in {
         return Err(Failure::new("a box for macOS runs on macOS only")
             .hint("add --dry-run to see its profile, or leave out --target"));
     }
