@@ -18,6 +18,7 @@ const READ: Operations =
 const WRITE: Operations = &["file-write*", "file-link"];
 const EXECUTE: Operations = &["process-exec"];
 const DEVICE: Operations = &["file-write-data", "file-ioctl"];
+const BIND: Operations = &["network-bind"];
 const CONNECT: Operations = &["network-outbound"];
 const LOOK: Operations = &["file-read-metadata", "file-test-existence"];
 
@@ -25,6 +26,9 @@ const LOOK: Operations = &["file-read-metadata", "file-test-existence"];
 /// A new `.vſcode` would be `.vscode` to the host.
 const LOOKALIKES: &str =
     "(\u{17f}|\u{212a}|\u{fb00}|\u{fb01}|\u{fb02}|\u{fb03}|\u{fb04}|\u{fb05}|\u{fb06})[^/]*$";
+/// HFS+ skips these joiners and direction marks, so one in an ASCII name makes a lookalike too.
+const IGNORED: &str = "\u{200c}|\u{200d}|\u{200e}|\u{200f}|\u{202a}|\u{202b}|\u{202c}|\u{202d}|\
+    \u{202e}|\u{206a}|\u{206b}|\u{206c}|\u{206d}|\u{206e}|\u{206f}|\u{feff}";
 
 pub struct Files<'a> {
     pub draft: &'a Draft<'a>,
@@ -96,13 +100,21 @@ impl Files<'_> {
         Ok(())
     }
 
-    /// What listens in the project is part of it, unless it is boxrun's.
+    /// What listens in the project is part of it, unless it is boxrun's. To bind makes a file.
     fn project_sockets(&self, rules: &mut Rules) -> Result<(), Failure> {
         let project = &self.draft.places.project;
         allow_sockets(rules, project);
+        // A folder comes before what is in it.
         for (at, entry) in self.granted().iter().filter(|(at, _)| at.starts_with(project)) {
-            if matches!(entry.node, Node::Mask(_)) {
-                rules.deny(CONNECT, [in_any_case(at, OR_BELOW)?]);
+            match (&entry.node, access(entry)) {
+                (Node::Mask(_), _) => {
+                    rules.deny(&[BIND, CONNECT].concat(), [in_any_case(at, OR_BELOW)?])
+                }
+                (_, Some(Access::Readonly)) => rules.deny(BIND, [in_any_case(at, OR_BELOW)?]),
+                (_, Some(Access::Writable)) if at != project => {
+                    rules.allow(BIND, [Filter::Socket("local", Filter::Subpath(at.into()).into())])
+                }
+                _ => {}
             }
         }
         Ok(())
@@ -116,18 +128,20 @@ impl Files<'_> {
         let trees =
             trees.filter(|(at, _, how)| *how >= least && self.draft.own.backing(at).is_none());
         let trees = Vec::from_iter(trees.map(|(at, ..)| folded(at)));
-        self.restricted.scanner.rules().rules().iter().filter(move |rule| {
+        let all = self.restricted.scanner.rules();
+        let overlapping = all.rules().iter().filter(move |rule| {
             let base = folded(&rule.base());
             let overlaps = |tree: &PathBuf| tree.starts_with(&base) || base.starts_with(tree);
             rule.effect == effect && !rule.is_negated() && trees.iter().any(overlaps)
-        })
+        });
+        overlapping.filter(|rule| !patterns::is_lifted(all, rule))
     }
 
     fn restrictions(&self, rules: &mut Rules) -> Result<(), Failure> {
         let (all, found) = (self.restricted.scanner.rules(), &self.restricted.found);
         for (comment, effect, operations) in [
-            ("Protected", Effect::Protect, WRITE.into()),
-            ("Hidden", Effect::Hide, [READ, EXECUTE, WRITE, CONNECT].concat()),
+            ("Protected", Effect::Protect, [WRITE, BIND].concat()),
+            ("Hidden", Effect::Hide, [READ, EXECUTE, WRITE, BIND, CONNECT].concat()),
         ] {
             let filters = self.biting(effect).map(|rule| patterns::in_force(all, rule));
             // What could not be searched may hold something that would have to stay in place.
@@ -205,7 +219,8 @@ impl Files<'_> {
         let held = BTreeSet::from_iter(held.filter(is_exposed));
         let filters = held.difference(&fixed).map(|way| in_any_case(way, "$"));
         rules.deny(&["file-write-unlink"], filters.collect::<Result<Vec<_>, _>>()?);
-        rules.deny(&["file-write-create"], [Filter::Regex(LOOKALIKES.into())]);
+        let padded = format!("/[ -.0-~]*(({IGNORED})[ -.0-~]*)+$");
+        rules.deny(&["file-write-create"], [LOOKALIKES.into(), padded].map(Filter::Regex));
         Ok(())
     }
 }

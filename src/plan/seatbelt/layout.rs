@@ -42,7 +42,8 @@ pub fn show_system(draft: &mut Draft) {
     // The host's programs keep their temporary files here, and caches that they trust.
     draft.view.set("/private/var/folders", Node::Empty, reason.clone());
     if tmp.value == TmpMode::Private {
-        let name = format!("boxrun-{}", unique_name());
+        // macos.toml hides this name from other boxes.
+        let name = format!("boxrun-tmp-{}", unique_name());
         let scratch = draft.host.resolve("/tmp".as_ref()).real.join(name);
         draft.own.grant(&scratch, Kind::Folder, Access::Writable, reason);
         draft.scratch = Some(scratch);

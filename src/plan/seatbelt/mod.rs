@@ -2,7 +2,7 @@
 
 mod files;
 pub(super) mod layout;
-mod patterns;
+pub(super) mod patterns;
 mod regex;
 mod sbpl;
 mod services;

@@ -7,8 +7,9 @@ use super::sbpl::Filter;
 use crate::config::data::PATHS;
 use crate::failure::Failure;
 use crate::policy::pattern::{Case, Segment};
-use crate::policy::restrictions::{Effect, Rank, Restrictions, Rule};
+use crate::policy::restrictions::{Effect, Position, Rank, Restrictions, Rule};
 use std::collections::BTreeMap;
+use std::path::Path;
 
 /// The paths that `rule` hides or protects, less those that an exception lifts.
 pub fn in_force(all: &Restrictions, rule: &Rule) -> Result<Filter, Failure> {
@@ -17,17 +18,40 @@ pub fn in_force(all: &Restrictions, rule: &Rule) -> Result<Filter, Failure> {
 }
 
 /// The folders that `rule` names after a wildcard, on its way. To rename one, or to put another in
-/// its place, would get round the rule.
+/// its place, would get round the rule. A rule for a folder holds that name against a file too,
+/// which a link could be renamed over.
 pub fn ways(all: &Restrictions, rule: &Rule) -> Result<Vec<Filter>, Failure> {
     let segments = rule.segments();
     let mut ways = Vec::new();
-    for end in rule.base().iter().count()..segments.len() {
+    let on_the_way = rule.base().iter().count()..segments.len();
+    let itself = Some(segments.len()).filter(|end| rule.folders_only && *end > 0);
+    for end in on_the_way.chain(itself) {
         if matches!(segments[end - 1], Segment::Name(_)) {
             let way = matching(&segments[..end], Case::Any, "$");
             ways.push(way.map_err(|why| refusal(rule, why))?.unless(exceptions(all, rule)?));
         }
     }
     Ok(ways)
+}
+
+/// Whether an exception covers all that `rule` could match.
+pub fn is_lifted(all: &Restrictions, rule: &Rule) -> bool {
+    let base = rule.base();
+    let is_folder = rule.folders_only || base.iter().count() <= rule.segments().len();
+    let exception = all.matching(&position(all, &base, is_folder), opposite(rule));
+    exception.is_some_and(|exception| exception.rank >= rule.rank)
+}
+
+/// Of an absolute path.
+pub fn position(all: &Restrictions, path: &Path, is_folder: bool) -> Position {
+    let last = path.iter().count() - 1;
+    let names = path.iter().enumerate().skip(1);
+    names
+        .fold(all.root(), |at, (depth, name)| all.enter(&at, name, Some(is_folder || depth < last)))
+}
+
+fn opposite(rule: &Rule) -> Effect {
+    if rule.effect == Effect::Hide { Effect::Unhide } else { Effect::Unprotect }
 }
 
 fn refusal(rule: &Rule, why: Inexpressible) -> Failure {
@@ -37,7 +61,7 @@ fn refusal(rule: &Rule, why: Inexpressible) -> Failure {
 }
 
 fn exceptions(all: &Restrictions, rule: &Rule) -> Result<Vec<Filter>, Failure> {
-    let lifts = if rule.effect == Effect::Hide { Effect::Unhide } else { Effect::Unprotect };
+    let lifts = opposite(rule);
     let applies = |other: &&Rule| {
         other.effect == lifts && other.rank >= rule.rank && !other.is_negated() && meet(rule, other)
     };
@@ -81,8 +105,11 @@ fn out_of_reach(rule: &Rule, exception: &Rule) -> Result<Option<Filter>, Inexpre
 fn covered(all: &Restrictions, rule: &Rule) -> Result<Filter, Inexpressible> {
     let (segments, case) = (rule.segments(), all.case_of(rule));
     let ending = |end| matching(segments, case, end);
+    let restricts = matches!(rule.effect, Effect::Hide | Effect::Protect);
     let whole = match (rule.rank, rule.folders_only) {
         (Rank::Dotenv, _) if rule.effect == Effect::Hide => ending("$")?.unless([Filter::FOLDER]),
+        // The host's programs would follow a link of the folder's name.
+        (_, true) if restricts => ending("/")?.or(ending("$")?.unless([Filter::FILE])),
         (_, true) => ending("/")?.or(ending("$")?.and(Filter::FOLDER)),
         (_, false) => ending(OR_BELOW)?,
     };
@@ -92,7 +119,6 @@ fn covered(all: &Restrictions, rule: &Rule) -> Result<Filter, Inexpressible> {
     }
     // With `**`, a rule and its negation may match different folders on one path, and no filter
     // can tell. So a negation narrows a restriction only for the last name.
-    let restricts = matches!(rule.effect, Effect::Hide | Effect::Protect);
     let negated = negations.map(|negation| match restricts {
         true => matching(negation.segments(), Case::Exact, "$")
             .map(|it| if negation.folders_only { it.and(Filter::FOLDER) } else { it }),

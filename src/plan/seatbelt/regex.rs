@@ -4,6 +4,7 @@ use crate::policy::pattern::{Case, Segment};
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::Path;
+use unicode_normalization::UnicodeNormalization;
 
 /// Why a pattern has no regular expression.
 pub type Inexpressible = &'static str;
@@ -25,19 +26,39 @@ pub fn text(name: &OsStr) -> Result<&str, Inexpressible> {
 }
 
 pub fn literal(text: &str, case: Case) -> String {
-    text.chars().map(|c| character(c, case)).collect()
+    let as_spelt = || text.chars().map(|c| character(c, case)).collect::<String>();
+    if case == Case::Exact {
+        return as_spelt();
+    }
+    // APFS also takes `é` for `e` and an accent, and `ß` for `ss`.
+    const SHARP_S: &str = "ß|ẞ";
+    let composed = String::from_iter(text.nfc());
+    let letters = Vec::from_iter(composed.replace(['ß', 'ẞ'], "ss").chars());
+    let runs = letters.chunk_by(|a, b| "sS".contains(*a) && "sS".contains(*b));
+    let folded = String::from_iter(runs.map(|run| match run {
+        [one] => character(*one, case),
+        [_, _] => format!("([Ss][Ss]|{SHARP_S})"),
+        _ => format!("([Ss]|{SHARP_S})([Ss]|{SHARP_S})+"),
+    }));
+    let is_covered = text == composed || text.chars().eq(composed.chars().flat_map(|c| c.nfd()));
+    if is_covered { folded } else { format!("({folded}|{})", as_spelt()) }
 }
 
 fn character(c: char, case: Case) -> String {
-    let forms = [c.to_string(), c.to_lowercase().to_string(), c.to_uppercase().to_string()];
-    let forms = BTreeSet::from(forms);
     match c {
         '\\' | '.' | '^' | '$' | '|' | '?' | '*' | '+' | '(' | ')' | '[' | ']' | '{' | '}' => {
             format!("\\{c}")
         }
-        _ if case == Case::Exact || forms.len() == 1 => c.into(),
-        _ if c.is_ascii() => format!("[{}]", String::from_iter(forms)),
-        _ => format!("({})", Vec::from_iter(forms).join("|")),
+        _ if case == Case::Exact => c.into(),
+        _ if c.is_ascii_alphabetic() => {
+            format!("[{}{}]", c.to_ascii_uppercase(), c.to_ascii_lowercase())
+        }
+        _ if c.is_ascii() => c.into(),
+        _ => {
+            let cases = [c.to_string(), c.to_lowercase().to_string(), c.to_uppercase().to_string()];
+            let forms = cases.into_iter().flat_map(|form| [form.nfd().collect(), form]);
+            format!("({})", Vec::from_iter(BTreeSet::from_iter(forms)).join("|"))
+        }
     }
 }
 
@@ -59,12 +80,16 @@ fn wildcards(mut rest: &str, case: Case) -> Result<String, Inexpressible> {
         // The first character in brackets is a member, even if it is `]`.
         let members = if rest.starts_with("[!") { 3 } else { 2 };
         let closed = rest.char_indices().skip(members).find(|(_, c)| *c == ']');
-        let length = closed.filter(|_| first == '[').map_or(first.len_utf8(), |(at, _)| at + 1);
+        let length = match first {
+            '*' | '?' => 1,
+            '[' => closed.map_or(1, |(at, _)| at + 1),
+            _ => rest.find(['*', '?', '[']).unwrap_or(rest.len()),
+        };
         regex += &match first {
             '*' => "[^/]*".into(),
             '?' => any_but("", case),
             '[' => class(&rest[..length], case)?,
-            _ => character(first, case),
+            _ => literal(&rest[..length], case),
         };
         rest = &rest[length..];
     }

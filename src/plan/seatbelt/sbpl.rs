@@ -33,6 +33,7 @@ pub enum Filter {
 
 impl Filter {
     pub const FOLDER: Self = Self::Fixed("vnode-type DIRECTORY");
+    pub const FILE: Self = Self::Fixed("vnode-type REGULAR-FILE");
 
     pub fn and(self, other: Self) -> Self {
         match self {

@@ -5,8 +5,11 @@ use crate::failure::{Failure, Message};
 use crate::plan::draft::Draft;
 use crate::plan::restrict::Restricted;
 use crate::plan::seatbelt::layout::keychains;
+use crate::plan::seatbelt::patterns::position;
 use crate::policy::Source;
+use crate::policy::restrictions::{Effect, Rank, Rule};
 use crate::policy::view::{Access, Kind, Node, Reason};
+use std::path::Path;
 
 pub fn open(draft: &mut Draft, restricted: &mut Restricted) -> Result<(), Failure> {
     let switch = &draft.policy.keychain;
@@ -18,9 +21,13 @@ pub fn open(draft: &mut Draft, restricted: &mut Restricted) -> Result<(), Failur
         return Err(Failure::new("only macOS has a keychain").hint("leave --keychain out"));
     }
     let folder = draft.locate(&keychains(draft))?;
-    if let Some(Reason { rule, source }) = hidden_on_purpose(restricted, &folder) {
+    let hidden = hidden_on_purpose(restricted, &folder).map(|reason| (Effect::Hide, reason));
+    if let Some((effect, Reason { rule, source })) =
+        hidden.or_else(|| restriction_in(draft, restricted, &folder.real))
+    {
+        let status = if effect == Effect::Hide { "hidden" } else { "protected" };
         let source = draft.places.show_source(&source);
-        return Err(Failure::new(format!("the keychain is hidden by {rule} ({source})"))
+        return Err(Failure::new(format!("the keychain is {status} by {rule} ({source})"))
             .hint("process.keychain does not lift that rule; remove one of them"));
     }
     // Saving a renewed login rewrites the file. Programs look for it under HOME.
@@ -31,4 +38,28 @@ pub fn open(draft: &mut Draft, restricted: &mut Restricted) -> Result<(), Failur
         "the box has your keychain: it can ask for every password and key in it, and change them",
     ));
     Ok(())
+}
+
+/// A rule that someone wrote for `folder` or for something in it. The switch opens all of it.
+fn restriction_in(
+    draft: &mut Draft,
+    restricted: &Restricted,
+    folder: &Path,
+) -> Option<(Effect, Reason)> {
+    let all = restricted.scanner.rules();
+    let is_written = |rule: &&Rule| {
+        matches!(rule.effect, Effect::Hide | Effect::Protect)
+            && matches!(rule.rank, Rank::Project | Rank::Fixed)
+            && !rule.is_negated()
+    };
+    let named = all.rules().iter().filter(is_written).map(Rule::base);
+    let mut paths = Vec::from_iter(named.filter(|base| base.starts_with(folder)));
+    paths.push(folder.into());
+    // Keychains are at the top, or in a folder for each device.
+    paths.extend(["*", "*/*"].iter().flat_map(|files| draft.host.expand(folder, files.as_ref())));
+    let rule = paths.iter().find_map(|path| {
+        let at = position(all, path, path.is_dir());
+        all.hidden_on_purpose(&at).or(all.protected(&at).filter(is_written))
+    })?;
+    Some((rule.effect, rule.reason.clone()))
 }

@@ -8,6 +8,7 @@ mod output;
 mod policy;
 mod process;
 mod running;
+pub mod sbpl;
 mod terminal;
 mod wait;
 mod world;
