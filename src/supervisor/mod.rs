@@ -12,6 +12,7 @@ mod mailbox;
 mod network;
 mod pack;
 mod presence;
+mod repositories;
 mod services;
 mod session;
 mod sync;
@@ -34,6 +35,7 @@ use nix::sys::signal::Signal;
 use presence::Presence;
 use rustix::fs::{FileType, fstat};
 use session::Session;
+use std::path::Path;
 use std::sync::Arc;
 use terminal::Terminal;
 
@@ -123,6 +125,13 @@ fn write_state(plan: &Plan) -> Result<()> {
     plan.records.iter().try_for_each(|(path, contents)| {
         dir::save(path, contents).with_context(|| format!("cannot write {}", path.display()))
     })
+}
+
+/// Says `what` became of `path`, which is on the run's shelf, and how to get it back.
+fn moved_out(places: &Places, path: &Path, what: &str) -> Message {
+    let shown = places.show_in_project(path);
+    Message::new(format!("{shown} {what}"))
+        .hint(format!("if you want that version, run: boxrun trust {shown}"))
 }
 
 /// A descriptor for a folder would be a way around the new root.

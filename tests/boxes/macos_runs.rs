@@ -151,3 +151,92 @@ fn undo_review_and_branch_work_with_no_mount() {
         .prints("new");
     world.host(&format!("boxrun apply --yes >/dev/null; {state}")).prints("file\nnew\ntwo");
 }
+
+/// Prepares a repository in `$TMPDIR` whose hook and monitor make `/tmp/ran`, and moves it in.
+const MOVE_IN: &str = r#"made=$(mktemp -d)/inner; git init -q $made
+    (cd $made; git commit -q --allow-empty -m Start
+     printf '#!/bin/sh\ntouch /tmp/ran\n' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit
+     git config core.fsmonitor 'touch /tmp/ran; false')
+    mv $made ."#;
+const ADD_ENTRY: &str = "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),inner";
+
+fn mac_with_repository() -> World {
+    let world = World::with_repository();
+    world.add_mac_programs();
+    world
+}
+
+/// After `before` on the host, `script` arms the host's git, unless it runs in a box.
+#[track_caller]
+fn assert_disarmed(before: &str, script: &str) {
+    let runs_it = |world: &World| {
+        ["git status", "git -C inner -c core.fsmonitor= commit --allow-empty -m Next"].map(|git| {
+            world.host(&format!("rm -f /tmp/ran; {git}")).succeeds();
+            world.exists("/tmp/ran")
+        })
+    };
+    let control = World::with_repository();
+    control.host(&format!("{before}\n{script}")).succeeds();
+    assert_eq!(runs_it(&control), [true, true]);
+
+    let world = mac_with_repository();
+    world.host(before).succeeds();
+    let run = world.boxed(MAC, script);
+    run.succeeds().says("made or added during the run: inner").says("core.fsmonitor");
+    assert_eq!(runs_it(&world), [false, false]);
+    world.host("git -C inner log --format=%s").prints("Next\nStart");
+    world.boxed(MAC, "true").succeeds().never_shows("boxrun");
+}
+
+#[test]
+fn a_repository_that_is_moved_in_and_added_is_disarmed_at_the_end() {
+    assert_disarmed("true", &format!("{MOVE_IN}; {ADD_ENTRY}"));
+}
+
+#[test]
+fn a_repository_that_is_moved_to_an_old_entry_of_the_index_is_disarmed() {
+    assert_disarmed(ADD_ENTRY, MOVE_IN);
+}
+
+#[test]
+fn a_repository_that_is_moved_in_among_worktrees_or_dependencies_is_disarmed() {
+    for folder in [".claude/worktrees", "node_modules"] {
+        let world = mac_with_repository();
+        let add = ADD_ENTRY.replace("inner", &format!("{folder}/inner"));
+        let script = format!("mkdir -p {folder}; (cd {folder}; {MOVE_IN}); {add}");
+        world.boxed(MAC, &script).succeeds().says("core.fsmonitor");
+        world.host("git status").succeeds();
+        assert!(!world.exists("/tmp/ran"), "{folder}");
+        assert!(!world.exists(&format!("{folder}/inner/.git/hooks/pre-commit")), "{folder}");
+    }
+}
+
+#[test]
+fn a_repository_in_a_folder_that_the_user_unprotects_is_only_named() {
+    let world = mac_with_repository();
+    let run = world.boxed(&format!("{MAC} --unprotect inner"), &format!("{MOVE_IN}; {ADD_ENTRY}"));
+    run.succeeds().says("made or added during the run: inner");
+    world
+        .host("test -x inner/.git/hooks/pre-commit; git -C inner config core.fsmonitor")
+        .succeeds();
+}
+
+#[test]
+fn the_users_own_nested_repository_keeps_its_hooks_and_settings() {
+    let world = mac_with_repository();
+    world.host(&format!("{MOVE_IN}; {ADD_ENTRY}")).succeeds();
+    world.boxed(MAC, "echo two >file; git add file").succeeds().never_shows("boxrun");
+    world
+        .host("test -x inner/.git/hooks/pre-commit; git -C inner config core.fsmonitor")
+        .succeeds();
+}
+
+#[test]
+fn stale_files_and_a_rebase_with_commands_are_reported_at_the_end() {
+    let world = mac_with_repository();
+    world.write(".envrc", "one");
+    world.commit_all();
+    let script = "git update-index --cacheinfo 100644,$(git rev-parse HEAD:file),.envrc
+        mkdir .git/rebase-merge; echo 'exec true' >.git/rebase-merge/git-rebase-todo";
+    world.boxed(MAC, script).succeeds().says("now stale: .envrc").says("unfinished rebase");
+}

@@ -1,10 +1,15 @@
-//! One run on macOS. Seatbelt's rules follow names, so nothing on the host needs guarding.
+//! One run on macOS.
+//!
+//! Seatbelt's rules follow names, so nothing is watched while the box runs. But a folder that is
+//! renamed takes its contents past the rules. A repository that comes in that way is disarmed only
+//! once the box has ended, and a hidden file that the host makes mid-run can leave its rule.
 
 mod denials;
 mod scratch;
 
 use super::mailbox::Bell;
 use super::presence::Presence;
+use super::repositories::{Inspector, Record};
 use super::services::Services;
 use super::session::Session;
 use super::terminal::Terminal;
@@ -12,9 +17,11 @@ use super::{home, network};
 use crate::backend::macos::denials::Tag;
 use crate::backend::macos::{Running, Sandbox};
 use crate::config::Places;
+use crate::failure::Failure;
 use crate::net::loopback::Proxy;
 use crate::plan::network::PROXY_VARIABLES;
 use crate::plan::{Plan, Walls};
+use crate::workspace::aside::Shelf;
 use anyhow::{Context, Result, bail};
 use scratch::Scratch;
 use std::thread;
@@ -23,7 +30,8 @@ pub fn supervise(plan: Plan, places: &Places, presence: &Presence, session: Sess
     let Walls::Seatbelt(profile) = &plan.walls else { bail!("the plan is not for macOS") };
     let (say, witness, done) = (session.say, session.witness.clone(), &Bell::new()?);
     let home = home::Prepared::new(&plan.home, say)?;
-    let mut launch = plan.launch;
+    let (mut launch, mut restricted) = (plan.launch, plan.restricted);
+    let record = &mut Record::new(&restricted.repositories);
 
     let scratch = profile.scratch().map(Scratch::claim).transpose()?;
     if let Some(scratch) = &scratch {
@@ -55,8 +63,30 @@ pub fn supervise(plan: Plan, places: &Places, presence: &Presence, session: Sess
         done.ring();
         status
     });
+
+    let inspected = inspect(Inspector {
+        places,
+        mailbox: &presence.mailbox,
+        shelf: &Shelf::of(&presence.run, places),
+        plan: &mut restricted,
+        record,
+        spares_built_in_exceptions: false,
+        watcher: None,
+    });
+    presence.mailbox.take().iter().for_each(say);
     home.finish(say);
+    inspected?;
     let status = status?;
     sandbox.check_status(status)?;
     Ok(status)
+}
+
+/// An unchanged index proves nothing: a repository can be moved to where it has an entry already.
+fn inspect(mut inspector: Inspector) -> Result<(), Failure> {
+    let outcome = inspector.check().and(inspector.conclude());
+    inspector.report_stale();
+    outcome.map_err(|error| {
+        Failure::new(format!("cannot check the repositories that the box has left: {error}"))
+            .hint("look at the hooks and config in each new `.git` before you run git here")
+    })
 }

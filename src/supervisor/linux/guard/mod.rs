@@ -4,20 +4,20 @@
 //! the host replaces what is under it. The guard watches for both. The kernel does not say who
 //! made a change, so whatever the box could have done counts as the box's doing.
 
-mod disarm;
 mod held;
 mod repositories;
-mod stale;
 
 use super::placeholders::Placeholders;
 use super::private;
 use crate::backend::linux::{Cover, Entrance};
 use crate::config::Places;
-use crate::failure::{Failure, Message};
+use crate::failure::Failure;
 use crate::plan::restrict::{Findings, Restricted, Status, sockets};
 use crate::policy::restrictions::Effect;
 use crate::policy::view::Kind;
 use crate::supervisor::mailbox::{Bell, Mailbox};
+use crate::supervisor::moved_out;
+use crate::supervisor::repositories::Record;
 use crate::sys::channel;
 use crate::sys::dir::Dir;
 use crate::sys::watch::{Change, Watcher};
@@ -48,8 +48,8 @@ pub struct Guard<'a> {
     /// Placeholders made while the box ran. It may have got inside before they were covered.
     entered: BTreeSet<PathBuf>,
     moved_out: usize,
-    new_repositories: repositories::New,
-    indexes: stale::Indexes,
+    repositories: Record,
+    activity: repositories::Activity,
     sockets: Vec<PathBuf>,
     stopped: Option<Failure>,
     entrance: Option<Entrance>,
@@ -91,8 +91,8 @@ impl<'a> Guard<'a> {
             held: BTreeMap::new(),
             entered: BTreeSet::new(),
             moved_out: 0,
-            new_repositories: repositories::New::default(),
-            indexes: stale::Indexes::open(&plan.repositories),
+            repositories: Record::new(&plan.repositories),
+            activity: repositories::Activity::default(),
             sockets: Vec::new(),
             stopped: None,
             entrance: None,
@@ -148,7 +148,7 @@ impl<'a> Guard<'a> {
         }
         let outcome = self.report_repositories();
         self.stop_on_error(outcome);
-        self.report_stale();
+        self.inspector().report_stale();
         for folder in &self.plan.private {
             for path in private::clear(folder, &self.shelf).unwrap_or_default() {
                 self.tell_moved(
@@ -328,10 +328,7 @@ impl<'a> Guard<'a> {
     }
 
     fn tell_moved(&self, path: &Path, what: &str) {
-        let shown = self.places.show_in_project(path);
-        let message = Message::new(format!("{shown} {what}"));
-        self.mailbox
-            .post(message.hint(format!("if you want that version, run: boxrun trust {shown}")));
+        self.mailbox.post(moved_out(self.places, path, what));
     }
 
     fn stop_box(&mut self, why: Failure) {

@@ -1,7 +1,7 @@
 //! What git in the box left half done: protected files that a checkout could not update, and a
 //! rebase that would run commands when the user goes on with it.
 
-use super::Guard;
+use super::Inspector;
 use crate::failure::Message;
 use crate::git::index::Entry;
 use crate::git::{self, Repository, as_path};
@@ -14,6 +14,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 /// Each repository's index from before the run. Git replaces the file, so the old one stays whole.
+#[derive(Default)]
 pub struct Indexes(Vec<(Repository, File)>);
 
 impl Indexes {
@@ -24,11 +25,12 @@ impl Indexes {
     }
 }
 
-impl Guard<'_> {
-    pub(super) fn report_stale(&mut self) {
+impl Inspector<'_> {
+    /// Call once the box is gone.
+    pub fn report_stale(&mut self) {
         let scanner = RefCell::new(&mut self.plan.scanner);
         let mut stale = Vec::new();
-        for (repository, before) in &self.indexes.0 {
+        for (repository, before) in &self.record.indexes.0 {
             let todo = repository.git_dir.join("rebase-merge/git-rebase-todo");
             let steps = dir::read_file(&todo, git::MAX_FILE).unwrap_or_default();
             if String::from_utf8_lossy(&steps)

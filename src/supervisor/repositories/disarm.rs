@@ -1,18 +1,20 @@
 //! Takes out of a new git folder all that could make the host's git run a program.
 
-use super::Guard;
+use super::Inspector;
 use crate::git::settings::Settings;
 use crate::git::{self, Repository};
 use crate::plan::restrict::Status;
+use crate::policy::Source;
 use crate::policy::restrictions::Effect;
+use crate::supervisor::moved_out;
 use crate::sys::dir::{self, Dir};
 use crate::workspace::aside;
 use rustix::fs::FileType;
 use std::io;
 use std::path::Path;
 
-impl Guard<'_> {
-    /// True if this git folder was not being watched.
+impl Inspector<'_> {
+    /// True if this git folder is seen for the first time, or was not being watched.
     pub(super) fn disarm(&mut self, git_dir: &Path, name: &Path) -> io::Result<bool> {
         if self.is_known(git_dir) || !self.plan.scanner.granted.is_writable(git_dir) {
             return Ok(false);
@@ -21,9 +23,12 @@ impl Guard<'_> {
         let Some((folder, _)) = dir::if_present(Dir::reclaim_holding(&hooks))? else {
             return Ok(false);
         };
-        self.new_repositories.git_dirs.entry(git_dir.into()).or_insert_with(|| name.into());
-        let watched = self.watcher.add(git_dir, true);
-        let watched = watched.and_then(|is_new| Ok(is_new | self.watcher.add(&hooks, false)?));
+        // Once it is disarmed it may read differently, so it gets a second look.
+        let is_first = !self.record.git_dirs.contains_key(git_dir);
+        self.record.git_dirs.entry(git_dir.into()).or_insert_with(|| name.into());
+        let watched = self.watch(git_dir, true);
+        let watched =
+            watched.and_then(|is_new| Ok(is_first | is_new | self.watch(&hooks, false)?));
         // Each step is taken, whatever came of those before it.
         self.disarm_commondir(&folder, git_dir)
             .and(self.disarm_config(&folder, &git_dir.join("config")))
@@ -42,7 +47,7 @@ impl Guard<'_> {
         let common = Repository::with(git_dir, git_dir.into()).common_dir;
         let is_safe = match common == git_dir {
             true => dir::read_file(&path, git::MAX_FILE).is_ok_and(|text| text == b".\n"),
-            false => self.is_known(&common) || self.new_repositories.git_dirs.contains_key(&common),
+            false => self.is_known(&common) || self.record.git_dirs.contains_key(&common),
         };
         if is_safe { Ok(()) } else { self.set_aside(&path) }
     }
@@ -101,7 +106,6 @@ impl Guard<'_> {
         let _ = self.shelf.keep(path, &text, 0o644);
         aside::write_own(self.places, path, &git::config::render(&harmless))
             .or_else(|_| folder.remove(name))?;
-        self.new_repositories.set_aside += 1;
         self.tell_moved(
             path,
             &format!(
@@ -116,15 +120,21 @@ impl Guard<'_> {
         let is_allowed = self.is_allowed(path);
         let take = |(folder, name)| self.shelf.take(&folder, name, path);
         if !is_allowed && dir::if_present(Dir::reclaim_holding(path).and_then(take))?.is_some() {
-            self.new_repositories.set_aside += 1;
             self.tell_moved(path, "could make git on the host run a program, so it was moved out");
         }
         Ok(())
     }
 
+    fn tell_moved(&mut self, path: &Path, what: &str) {
+        self.record.set_aside += 1;
+        self.mailbox.post(moved_out(self.places, path, what));
+    }
+
     /// Whether the user has brought this back, or unprotected it.
     fn is_allowed(&mut self, path: &Path) -> bool {
         let (status, rule) = self.plan.scanner.judge(path, None);
+        let rule = rule
+            .filter(|it| self.spares_built_in_exceptions || it.reason.source != Source::BuiltIn);
         (status == Status::Open && rule.is_some_and(|rule| rule.effect == Effect::Unprotect))
             || aside::is_vouched_for(self.places, path)
     }
