@@ -117,8 +117,10 @@ impl Survey<'_> {
             Node::Mask(_) => PathVerdict::Hidden,
             _ => PathVerdict::Absent,
         };
-        let (reason, is_folder) = (entry.reason.clone(), resolved.found == Found::Folder);
-        match (granted, restricted.scanner.judge(&resolved.real, Some(is_folder))) {
+        let reason = entry.reason.clone();
+        // What is missing could be made as a file or as a folder.
+        let is_folder = resolved.kind().map(|_| resolved.found == Found::Folder);
+        match (granted, restricted.scanner.judge(&resolved.real, is_folder)) {
             _ if own.is_some() => (granted, reason),
             (PathVerdict::Readonly | PathVerdict::Writable, (Status::Hidden, Some(rule))) => {
                 (PathVerdict::Hidden, rule.reason.clone())

@@ -96,6 +96,26 @@ fn verdicts_match_the_profile_for_odd_seeds() {
 }
 
 #[test]
+fn a_missing_folder_has_the_verdict_of_its_rule() {
+    let world = World::new();
+    for (flags, name, verdict) in [
+        ("", ".vscode", "readonly"),
+        ("--hide private/", "private", "hidden"),
+        ("--unprotect .vscode", ".vscode", "writable"),
+        ("", "plain", "writable"),
+    ] {
+        let output =
+            world.host(&format!("boxrun explain --target macos --json {flags} path {name}"));
+        let answer: serde_json::Value = serde_json::from_str(&output.succeeds().stdout).unwrap();
+        assert_eq!(answer["verdict"], verdict, "`{flags}`: {name}");
+        let path = format!("{PROJECT}/{name}");
+        let can_make =
+            world.seatbelt(flags).allows("file-write-create", Object::Path(&path, Vnode::Folder));
+        assert_eq!(can_make, verdict == "writable", "`{flags}`: {name}");
+    }
+}
+
+#[test]
 fn the_evaluator_follows_seatbelts_precedence() {
     let allows = |rules: &str, operation| {
         let profile = format!("(version 1) (deny default) {rules}");
