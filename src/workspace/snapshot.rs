@@ -24,6 +24,11 @@ const SETTLING: Duration = Duration::from_secs(2);
 /// Told how many files have been looked at so far.
 pub type Progress<'a> = &'a dyn Fn(usize);
 
+/// The fraction of a time in a `Stat`, whose type differs between systems.
+pub(super) fn nanoseconds(raw: impl Into<i128>) -> i64 {
+    raw.into() as i64
+}
+
 /// The entries of the project's top, sorted by name.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot(Vec<Entry>);
@@ -142,7 +147,7 @@ impl Walker<'_> {
                 inside => Ok(Entry { name: Vec::new(), item, stamp: None, inside: inside? }),
             };
         }
-        let stamp = Some((stat.st_ino, stat.st_ctime, stat.st_ctime_nsec as i64));
+        let stamp = Some((stat.st_ino, stat.st_ctime, nanoseconds(stat.st_ctime_nsec)));
         if let Some(unchanged) = earlier.filter(|earlier| earlier.stamp == stamp) {
             return leaf(unchanged.item.clone(), stamp);
         }

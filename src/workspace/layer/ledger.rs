@@ -2,6 +2,7 @@
 
 use crate::plan::layers::Method;
 use crate::workspace::item::Item;
+use crate::workspace::snapshot::nanoseconds;
 use crate::workspace::tree::{self, Tree};
 use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
@@ -49,12 +50,17 @@ pub struct Stamp(u64, i64, Time, Time);
 
 impl Stamp {
     pub fn of(stat: &Stat) -> Self {
-        Self(stat.st_ino, stat.st_size, changed(stat), (stat.st_mtime, stat.st_mtime_nsec as i64))
+        Self(
+            stat.st_ino,
+            stat.st_size,
+            changed(stat),
+            (stat.st_mtime, nanoseconds(stat.st_mtime_nsec)),
+        )
     }
 }
 
 pub fn changed(stat: &Stat) -> Time {
-    (stat.st_ctime, stat.st_ctime_nsec as i64)
+    (stat.st_ctime, nanoseconds(stat.st_ctime_nsec))
 }
 
 pub fn now() -> Time {
