@@ -261,3 +261,15 @@ fn git_folders_that_cannot_be_listed_are_never_passed_over() {
     world.host("chmod 755 .git/worktrees").succeeds();
     world.boxed("", "true").succeeds();
 }
+
+#[test]
+fn repository_among_claudes_worktrees_is_disarmed_once_it_is_in_the_index() {
+    let at = ".claude/worktrees/inner";
+    let script = format!("git init -q {at}; (cd {at}; {FIRST_COMMIT}; {PLANT}); git add -f {at}");
+    let with_worktrees = || {
+        let world = World::with_repository();
+        world.host("mkdir -p .claude/worktrees").succeeds();
+        world
+    };
+    assert_disarmed(with_worktrees, at, &script);
+}

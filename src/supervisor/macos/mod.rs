@@ -70,7 +70,6 @@ pub fn supervise(plan: Plan, places: &Places, presence: &Presence, session: Sess
         shelf: &Shelf::of(&presence.run, places),
         plan: &mut restricted,
         record,
-        spares_built_in_exceptions: false,
         watcher: None,
     });
     presence.mailbox.take().iter().for_each(say);

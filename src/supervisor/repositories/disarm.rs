@@ -133,8 +133,7 @@ impl Inspector<'_> {
     /// Whether the user has brought this back, or unprotected it.
     fn is_allowed(&mut self, path: &Path) -> bool {
         let (status, rule) = self.plan.scanner.judge(path, None);
-        let rule = rule
-            .filter(|it| self.spares_built_in_exceptions || it.reason.source != Source::BuiltIn);
+        let rule = rule.filter(|it| it.reason.source != Source::BuiltIn);
         (status == Status::Open && rule.is_some_and(|rule| rule.effect == Effect::Unprotect))
             || aside::is_vouched_for(self.places, path)
     }

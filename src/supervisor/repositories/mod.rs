@@ -50,8 +50,6 @@ pub struct Inspector<'a> {
     pub shelf: &'a Shelf,
     pub plan: &'a mut Restricted,
     pub record: &'a mut Record,
-    /// Whether what boxrun itself unprotects, `.claude/worktrees`, is left as it is.
-    pub spares_built_in_exceptions: bool,
     /// Told of each folder in which a change calls for another check.
     pub watcher: Option<&'a mut dyn Watch>,
 }

@@ -37,7 +37,6 @@ impl Guard<'_> {
             shelf: &self.shelf,
             plan: &mut self.plan,
             record: &mut self.repositories,
-            spares_built_in_exceptions: true,
             watcher: Some(&mut self.watcher),
         }
     }
