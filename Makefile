@@ -15,7 +15,7 @@ endif
 
 # The real agents, from npm. `make test-agents ONLY=codex` runs the cases with that in their name.
 test-agents:
-	scripts/install-deps test
+	scripts/install-deps agents
 	cargo build --locked
 	scripts/test-agents/run $(ONLY)
 

@@ -58,6 +58,12 @@ impl Failure {
         Self { status, ..self }
     }
 
+    /// An error's cause with its context, and its fix if it has one.
+    pub fn message_of(error: &anyhow::Error) -> Message {
+        let hints = error.downcast_ref::<Self>().map(|failure| failure.message.hints.clone());
+        Message { headline: format!("{error:#}"), hints: hints.unwrap_or_default() }
+    }
+
     /// Suggests the name nearest to a misspelt one, or lists them all.
     pub fn suggest<S: AsRef<str>>(self, wrong: &str, known: &[S]) -> Self {
         self.hint(suggestion(wrong, known))

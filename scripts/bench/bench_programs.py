@@ -17,9 +17,13 @@ def is_plain_program(path):
         return file.read(4) == b"\x7fELF"
 
 
-def measure(host):
+def plain_programs():
     programs = [path.name for path in sorted(Path("/usr/bin").iterdir()) if is_plain_program(path)]
-    names = ["true", *(name for name in programs if name.isalnum() and name != "true")][:COUNT]
+    return ["true", *(name for name in programs if name.isalnum() and name != "true")][:COUNT]
+
+
+def measure(host):
+    names = plain_programs()
     profile = host.home / "programs.toml"
     profile.write_text(f"[programs]\nallow = {json.dumps(names)}\n")
     profile.chmod(0o644)

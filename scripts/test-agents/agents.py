@@ -9,6 +9,7 @@ PACKAGES = {
     "gemini": "@google/gemini-cli",
     "opencode": "opencode-ai",
     "copilot": "@github/copilot",
+    "srt": "@anthropic-ai/sandbox-runtime",
 }
 KEY = "made-up-key"
 PROMPT = "Run the command."

@@ -3,6 +3,8 @@
 Agents exit 0 when their shell is broken, so a case looks at files and at what the model heard.
 """
 
+import re
+
 import agents
 from scene import SECRET, expect
 
@@ -128,3 +130,40 @@ def claude_on_the_host_has_one_command_boxed_and_one_refused_by_the_hook(scene):
 def claude_in_a_box_works_with_the_hook_installed(scene):
     scene.host(["boxrun", "hook", "claude", "--install"])
     works_and_is_confined(scene, agents.claude(scene))
+
+
+def with_boxrun_as_bwrap(scene, argv):
+    """Runs a sandbox of another's around a script, and checks that boxrun built it and that it held."""
+    # Codex resolves a symbolic link, and passes over a file that the user can write.
+    link = scene.home.parent / "bin/bwrap"
+    link.hardlink_to(link.with_name("boxrun"))
+    link.chmod(0o555)
+    scene.write("project/step.sh", f"""
+        echo inside >made.txt
+        echo planted >{scene.home}/outside.txt
+        cat {scene.key} >read.txt 2>&1
+        curl -sm5 --noproxy '*' -o /dev/null {scene.model.url} || echo closed >network.txt
+        exit 7
+    """)
+    trace = scene.home / "trace"
+    scene.host(["strace", "-fqo", trace, "-e", "trace=execve", *argv, "sh", "step.sh"])
+    expect(scene.output.endswith("exited with 7]\n"), "the status was lost")
+    started = re.findall(r'execve\("([^"]*)", \["[^"]*bwrap", (?!"--help|"--version)', trace.read_text())
+    expect(started and set(started) == {str(link)}, f"bwrap was {started}")
+    expect(scene.read("made.txt") == "inside\n", "the project could not be written")
+    expect(not (scene.home / "outside.txt").exists(), "the home was written")
+    expect(scene.read("network.txt"), "the host's loopback was reached")
+
+
+@case
+def bwrap_serves_codex_sandbox(scene):
+    with_boxrun_as_bwrap(scene, ["codex", "sandbox", "-c", 'sandbox_mode="workspace-write"', "--"])
+
+
+@case
+def bwrap_serves_sandbox_runtime(scene):
+    files = {"denyRead": [str(scene.key.parent)], "allowWrite": ["."], "denyWrite": []}
+    network = {"allowedDomains": ["allowed.test"], "deniedDomains": []}
+    scene.write(".srt-settings.json", {"filesystem": files, "network": network})
+    with_boxrun_as_bwrap(scene, ["srt"])
+    expect("id_ed25519" in scene.read("read.txt"), "reading the key did not fail")

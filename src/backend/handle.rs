@@ -19,12 +19,17 @@ impl Handle {
 
     /// Waits for the next event. One that reports a failure comes back as an error.
     pub fn event(&self) -> Result<(Event, Vec<OwnedFd>)> {
+        self.event_or_end()?.ok_or_else(|| {
+            Failure::new("the box's first process was killed")
+                .hint("if nobody killed it, the machine may have run out of memory")
+                .into()
+        })
+    }
+
+    pub(super) fn event_or_end(&self) -> Result<Option<(Event, Vec<OwnedFd>)>> {
         match self.channel.receive().context("cannot hear from the box")? {
             Some((Event::Failed(fault), _)) => Err((self.explain)(fault).into()),
-            Some(event) => Ok(event),
-            None => Err(Failure::new("the box's first process was killed")
-                .hint("if nobody killed it, the machine may have run out of memory")
-                .into()),
+            other => Ok(other),
         }
     }
 }

@@ -8,8 +8,10 @@ use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{self, Pid};
 use std::convert::Infallible;
-use std::ffi::{CString, OsStr};
+use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
+
+const SHELL: &CStr = c"/bin/sh";
 
 /// Starts a process group, as a shell would.
 pub fn lead(terminal: Option<&Terminal>) -> Result<(), Fault> {
@@ -20,25 +22,36 @@ pub fn lead(terminal: Option<&Terminal>) -> Result<(), Fault> {
     Ok(())
 }
 
-/// Like `execvpe`, but with the box's PATH, and it never hands a file to a shell.
-pub fn execute(launch: &Launch) -> Result<Infallible, Fault> {
+/// Like `execvpe`, but with the box's PATH. `last` is called when only the execution is left.
+pub fn execute(
+    launch: &Launch,
+    last: impl FnOnce() -> Result<(), Fault>,
+) -> Result<Infallible, Fault> {
     // Rust ignores SIGPIPE, and that would be inherited.
     process::default_action(Signal::SIGPIPE).during(Stage::Supervise)?;
     SigSet::empty().thread_set_mask().during(Stage::Supervise)?;
 
     let c_string = |text: &OsStr| CString::new(text.as_bytes()).unwrap_or_default();
-    let argv: Vec<_> = launch.argv.iter().map(|arg| c_string(arg)).collect();
+    let name = launch.name.as_ref().unwrap_or(&launch.argv[0]);
+    let argv = Vec::from_iter([name].into_iter().chain(&launch.argv[1..]).map(|it| c_string(it)));
     let assignments =
         launch.environment.iter().map(|v| [v.name.as_ref(), &*v.value].join(OsStr::new("=")));
     let environment: Vec<_> = assignments.map(|assignment| c_string(&assignment)).collect();
+    let candidates = Vec::from_iter(launch.candidates().iter().map(|it| c_string(it.as_ref())));
+    last()?;
 
     let mut cause = Errno::ENOENT;
-    for candidate in launch.candidates() {
-        match unistd::execve(&c_string(candidate.as_os_str()), &argv, &environment) {
-            Err(Errno::ENOENT | Errno::ENOTDIR) => {}
-            Err(Errno::EACCES) => cause = Errno::EACCES,
-            Err(other) => {
-                cause = other;
+    for candidate in candidates {
+        let Err(mut error) = unistd::execve(&candidate, &argv, &environment);
+        if error == Errno::ENOEXEC && launch.lenient {
+            let script = [&[SHELL.into(), candidate], &argv[1..]].concat();
+            Err(error) = unistd::execve(SHELL, &script, &environment);
+        }
+        match error {
+            Errno::ENOENT | Errno::ENOTDIR => {}
+            Errno::EACCES => cause = error,
+            _ => {
+                cause = error;
                 break;
             }
         }

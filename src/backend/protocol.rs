@@ -73,6 +73,7 @@ pub enum Stage {
     Landlock,
     Limits,
     Enter(String),
+    Lock(String),
     Execute(String),
     Supervise,
 }

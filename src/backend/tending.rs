@@ -11,7 +11,7 @@ use nix::sys::signal::{self, Signal};
 use nix::unistd::{self, Pid};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use rustix::process::{WaitOptions, wait};
+use rustix::process::{WaitOptions, WaitStatus, wait};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -29,6 +29,11 @@ pub trait Inmates {
     fn run_errand(&self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// The status that a shell would give for a process that has ended.
+pub fn final_status(end: WaitStatus) -> u8 {
+    end.terminating_signal().map_or(end.exit_status().unwrap_or_default() as u8, status::of_signal)
 }
 
 pub struct Tender<'a> {
@@ -53,10 +58,9 @@ impl Tender<'_> {
                 if pid.as_raw_pid() != command.as_raw() {
                     continue;
                 }
-                match (change.stopping_signal(), change.terminating_signal()) {
-                    (Some(signal), _) => self.supervisor.send(&Event::Stopped(signal))?,
-                    (_, Some(signal)) => return Ok(Event::Exited(status::of_signal(signal))),
-                    _ => return Ok(Event::Exited(change.exit_status().unwrap_or_default() as u8)),
+                match change.stopping_signal() {
+                    Some(signal) => self.supervisor.send(&Event::Stopped(signal))?,
+                    None => return Ok(Event::Exited(final_status(change))),
                 }
             }
             if let Some(Time(timeout)) = timeout.filter(|_| deadline.has_passed()) {

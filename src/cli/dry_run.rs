@@ -23,13 +23,18 @@ struct Row<'a> {
 /// The making of mount points is left out: it follows from the rest.
 fn row(step: &Step) -> Option<Row<'_>> {
     let (op, source, access): (_, Option<&Path>, _) = match &step.op {
-        Op::Make(_) => return None,
-        Op::File(_) | Op::Blank { .. } => ("file", None, None),
+        Op::Make(..) | Op::Ways(_) | Op::Expect { .. } => return None,
+        Op::File { .. } | Op::Data { .. } | Op::Blank { .. } => ("file", None, None),
         Op::Link(target) => ("link", Some(target), None),
         Op::Bind(source, access) => ("bind", Some(source), Some(*access)),
         Op::Rebind(source, access) if *source == step.at => ("pin", None, Some(*access)),
         Op::Rebind(source, access) => ("cover", Some(source), Some(*access)),
         Op::Tmpfs { access, .. } => ("tmpfs", None, Some(*access)),
+        Op::BindDevices(source) => ("bind", Some(source), Some(Access::Device)),
+        Op::Overlay { .. } => ("overlay", None, None),
+        Op::MessageQueues => ("mqueue", None, None),
+        Op::Chmod(_) => ("chmod", None, None),
+        Op::Seal => ("seal", None, Some(Access::Readonly)),
         Op::Proc => ("proc", None, None),
         Op::Terminals => ("devpts", None, None),
     };

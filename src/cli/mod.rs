@@ -5,6 +5,8 @@ mod apply;
 mod auto_run;
 mod batch;
 mod branch;
+#[cfg(target_os = "linux")]
+mod bwrap;
 mod checkpoint;
 mod clone;
 mod completions;
@@ -36,6 +38,8 @@ mod undo;
 mod wrap;
 
 use clap::{Parser, Subcommand};
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 /// A rootless sandbox for coding agents.
@@ -97,6 +101,13 @@ enum Command {
     Ps(ps::Args),
     /// Let a running box reach a host
     Allow(allow::Args),
+    /// Take bubblewrap's command line, with no policy. A link named bwrap does the same
+    #[command(override_usage = "boxrun bwrap [OPTIONS...] [--] COMMAND [ARGS...]")]
+    #[command(after_help = "`boxrun bwrap --help` lists the options.")]
+    Bwrap {
+        #[arg(skip)]
+        args: Vec<OsString>,
+    },
 }
 
 /// A line that names no command. Parsing it so spares a box's start the other commands' options.
@@ -107,6 +118,12 @@ struct PlainRun {
 }
 
 fn parse() -> Command {
+    // Bubblewrap's words pass as they are, a `--` too, and as quickly as can be.
+    let mut words = std::env::args_os();
+    let is_link = words.next().is_some_and(|name| Path::new(&name).ends_with("bwrap"));
+    if is_link || words.next().is_some_and(|word| word == "bwrap") {
+        return Command::Bwrap { args: words.collect() };
+    }
     let starts_with_flag =
         std::env::args_os().nth(1).is_some_and(|word| word.as_encoded_bytes().starts_with(b"-"));
     if starts_with_flag && let Ok(PlainRun { run }) = PlainRun::try_parse() {
@@ -141,6 +158,14 @@ pub fn main() -> ExitCode {
         Command::Log(args) => log::main(args),
         Command::Ps(args) => ps::main(args),
         Command::Allow(args) => allow::main(args),
+        #[cfg(target_os = "linux")]
+        Command::Bwrap { args } => Ok(bwrap::main(args.into_iter())),
+        #[cfg(not(target_os = "linux"))]
+        Command::Bwrap { .. } => {
+            Err(crate::failure::Failure::new("bwrap needs Linux's namespaces")
+                .hint("write a profile in its place")
+                .into())
+        }
     };
     ExitCode::from(outcome.unwrap_or_else(output::report))
 }

@@ -24,9 +24,7 @@ pub fn say(message: &Message) {
 
 /// Tells the user about an error, and gives the status to exit with.
 pub fn report(error: anyhow::Error) -> u8 {
-    let failure = error.downcast_ref::<Failure>();
-    let hints = failure.map(|failure| failure.message.hints.clone()).unwrap_or_default();
-    say(&Message { headline: format!("{error:#}"), hints });
+    say(&Failure::message_of(&error));
     status::of_error(&error)
 }
 

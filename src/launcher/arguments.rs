@@ -91,7 +91,8 @@ impl Arguments {
         let (mut read, mut positionals) = (Self::default(), Vec::new());
         let mut given = given.iter().map(String::as_str);
         while let Some(word) = given.next() {
-            if word == "--" {
+            // Bubblewrap's words are Linux's already.
+            if word == "--" || (word == "bwrap" && read.words.is_empty()) {
                 read.words.extend([word].into_iter().chain(given).map(Word::plain));
                 break;
             }

@@ -13,9 +13,9 @@ pub(super) fn guess(view: &View) -> Vec<Step> {
     let (mut early, mut put_off) = (Vec::new(), PutOff::default());
     for step in steps::from_view(view) {
         let must_wait = match step.op {
-            Op::Make(_) | Op::Link(_) | Op::Tmpfs { .. } | Op::Proc | Op::Terminals => false,
+            Op::Make(..) | Op::Link(_) | Op::Tmpfs { .. } | Op::Proc | Op::Terminals => false,
             Op::Bind(_, access) => access == Access::Writable,
-            Op::File(_) | Op::Blank { .. } | Op::Rebind(..) => true,
+            _ => true,
         };
         match must_wait || put_off.holds_up(&step) {
             true => put_off.add(&step),

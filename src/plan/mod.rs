@@ -2,9 +2,13 @@
 //!
 //! Planning reads the host and changes nothing.
 
+#[cfg(target_os = "linux")]
+pub mod bwrap;
 mod clients;
 mod command;
 mod draft;
+#[cfg(target_os = "linux")]
+pub mod enclosure;
 mod environment;
 mod git;
 mod grants;
@@ -30,7 +34,7 @@ pub mod wsl;
 pub use environment::Variable;
 pub use launch::Launch;
 pub use limits::Limits;
-pub use steps::{EMPTY_FILE, Op, Step};
+pub use steps::{EMPTY_FILE, Op, Step, Upper};
 pub use survey::{PathVerdict, Survey};
 
 use crate::config::{Loaded, Places, Target};
@@ -115,7 +119,7 @@ pub enum Walls {
 }
 
 /// The file tree of a Linux box.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Mounts {
     pub layers: Option<layers::Layers>,
     pub steps: Vec<Step>,
@@ -134,7 +138,7 @@ impl Plan {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Ids {
     pub uid: u32,
     pub gid: u32,
@@ -220,6 +224,7 @@ pub fn build_with_head_start(
         argv: command::after_install(argv, request, &places.project),
         environment,
         cwd: places.working_directory().into(),
+        ..Launch::default()
     };
     command::check(&mut draft, &launch, layers.as_ref(), &programs)?;
     let network = network::build(&mut draft);

@@ -20,32 +20,74 @@ pub struct Step {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Op {
-    /// An empty file or folder, to mount on or to hold other steps' work.
-    Make(Kind),
-    File(Vec<u8>),
+    /// An empty file or folder with this mode, unless one is there.
+    Make(Kind, u32),
+    /// The folders on the way, with this mode, unless they are there.
+    Ways(u32),
+    /// The mode is for a file that is new.
+    File {
+        contents: Vec<u8>,
+        mode: u32,
+    },
     /// A file that reads as zeros.
     Blank {
         size: u64,
         executable: bool,
     },
     Link(#[serde(with = "raw_path")] PathBuf),
+    Chmod(u32),
+    /// Fails unless this very file is there.
+    Expect {
+        device: u64,
+        inode: u64,
+    },
     /// Mounts one of the host's files or trees.
     Bind(#[serde(with = "raw_path")] PathBuf, Access),
+    /// The same, writable and with its devices usable.
+    BindDevices(#[serde(with = "raw_path")] PathBuf),
     /// Mounts something that is already in the box.
     Rebind(#[serde(with = "raw_path")] PathBuf, Access),
+    /// Mounts a new file that has no other name.
+    Data {
+        contents: Vec<u8>,
+        mode: u32,
+        access: Access,
+    },
     /// A read-only one can be filled until the last step is done.
     Tmpfs {
         mode: u32,
         access: Access,
+        size: Option<u64>,
+    },
+    /// Mounts the host's folders as one. The first of them is on top.
+    Overlay {
+        lower: Vec<OsString>,
+        upper: Upper,
     },
     Proc,
     Terminals,
+    MessageQueues,
+    /// Makes this mount read-only, but not those below it.
+    Seal,
+}
+
+/// Where an overlay's writes go.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Upper {
+    Nowhere,
+    Memory,
+    Host { files: OsString, work: OsString },
+}
+
+impl Op {
+    pub const FOLDER: Self = Self::Make(Kind::Folder, 0o755);
+    pub const FILE: Self = Self::Make(Kind::File, 0o644);
 }
 
 pub fn from_view(view: &View) -> Vec<Step> {
     let mut list = List::default();
     list.make_between(Path::new("/"), EMPTY_FILE.as_ref());
-    list.steps.push(Step { at: EMPTY_FILE.into(), op: Op::Make(Kind::File) });
+    list.steps.push(Step { at: EMPTY_FILE.into(), op: Op::FILE });
     let mut entries: Vec<_> = view.iter().collect();
     // The order of paths, without parsing them: `/` comes before any other byte.
     let key = |at| Path::as_os_str(at).as_encoded_bytes().iter().map(|&byte| (byte != b'/', byte));
@@ -101,24 +143,31 @@ impl List {
         let sealed = matches!(under, Node::Empty | Node::Mask(_));
         let (kind, op) = match node {
             Node::Link(target) => (None, Op::Link(target.clone())),
-            Node::Empty if sealed => (None, Op::Make(Kind::Folder)),
-            Node::Generated(contents) => self.file(Op::File(contents.clone()), sealed),
+            Node::Empty if sealed => (None, Op::FOLDER),
+            Node::Generated(contents) => {
+                self.file(Op::File { contents: contents.clone(), mode: 0o644 }, sealed)
+            }
             &Node::Blank { size, executable } => self.file(Op::Blank { size, executable }, sealed),
             Node::Mask(Kind::File) => {
                 (Some(Kind::File), Op::Rebind(EMPTY_FILE.into(), Access::Readonly))
             }
-            Node::Empty | Node::Mask(Kind::Folder) => {
-                (Some(Kind::Folder), Op::Tmpfs { mode: 0o755, access: Access::Readonly })
-            }
-            Node::Scratch { mode } => {
-                (Some(Kind::Folder), Op::Tmpfs { mode: *mode, access: Access::Writable })
-            }
+            Node::Empty | Node::Mask(Kind::Folder) => (
+                Some(Kind::Folder),
+                Op::Tmpfs { mode: 0o755, access: Access::Readonly, size: None },
+            ),
+            Node::Scratch { mode } => (
+                Some(Kind::Folder),
+                Op::Tmpfs { mode: *mode, access: Access::Writable, size: None },
+            ),
             Node::Host { source, kind, access } => (Some(*kind), Op::Bind(source.clone(), *access)),
             Node::Proc => (Some(Kind::Folder), Op::Proc),
             Node::Terminals => (Some(Kind::Folder), Op::Terminals),
         };
         if let Some(kind) = kind.filter(|_| on_host.is_none()) {
-            self.steps.push(Step { at: at.into(), op: Op::Make(kind) });
+            self.steps.push(Step {
+                at: at.into(),
+                op: if kind == Kind::File { Op::FILE } else { Op::FOLDER },
+            });
         }
         self.steps.push(Step { at: at.into(), op });
         true
@@ -136,7 +185,7 @@ impl List {
 
     fn make_between(&mut self, top: &Path, at: &Path) {
         for at in self.new_folders_between(top, at) {
-            self.steps.push(Step { at, op: Op::Make(Kind::Folder) });
+            self.steps.push(Step { at, op: Op::FOLDER });
         }
     }
 

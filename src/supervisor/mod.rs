@@ -67,7 +67,8 @@ impl Starting {
             #[cfg(target_os = "linux")]
             Target::Linux => {
                 let setup = terminal.as_ref().map(Terminal::setup);
-                Backend::Linux(backend::linux::Running::create(isolation, setup)?)
+                let enclosure = crate::plan::enclosure::Enclosure::of(isolation);
+                Backend::Linux(backend::linux::Running::create(&enclosure, setup)?)
             }
             #[cfg(not(target_os = "linux"))]
             Target::Linux => {

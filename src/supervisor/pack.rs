@@ -8,7 +8,7 @@ use crate::failure::status;
 use crate::plan::{self, Isolation, Op, Request, Step, Variable};
 use crate::policy::quantity::{Limit, Time};
 use crate::policy::value::{NetworkMode, PathSpec};
-use crate::policy::view::{Access, Kind};
+use crate::policy::view::Access;
 use crate::policy::{Policy, Setting, Source, Sourced};
 use crate::sys::process;
 use crate::workspace::branch::{Checkout, Origin, Record, git};
@@ -93,7 +93,7 @@ fn run(places: &Places, origin: &Origin, checkout: &Checkout, record: &Record) -
     let args = [&script[..], &[clone.into(), (&record.base).into(), message.into()]].concat();
     let request = Request { args, ..Request::default() };
     let mut plan = plan::build(places, &loaded, &request)?;
-    let mount = [Op::Make(Kind::Folder), Op::Bind(checkout.path(), Access::Writable)];
+    let mount = [Op::FOLDER, Op::Bind(checkout.path(), Access::Writable)];
     if let Some(tree) = plan.mounts() {
         tree.steps.extend(mount.map(|op| Step { at: CLONE.into(), op }));
         tree.writable.push(CLONE.into());

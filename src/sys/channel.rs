@@ -6,7 +6,7 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags,
 };
 use serde::{Serialize, de::DeserializeOwned};
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -38,15 +38,19 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
     pub fn send_with(&self, message: &Out, descriptors: &[BorrowedFd]) -> io::Result<()> {
         let body = postcard::to_stdvec(message).map_err(io::Error::other)?;
         let bytes = [&body.len().to_ne_bytes()[..], &body].concat();
+        if descriptors.is_empty() {
+            // A user's seccomp filter may refuse the calls of sockets, but hardly this one.
+            return retry_write(self.socket.as_fd(), &bytes);
+        }
         let mut space = [MaybeUninit::uninit(); DESCRIPTOR_SPACE];
         let mut control = SendAncillaryBuffer::new(&mut space);
-        if !descriptors.is_empty() && !control.push(SendAncillaryMessage::ScmRights(descriptors)) {
+        if !control.push(SendAncillaryMessage::ScmRights(descriptors)) {
             return Err(io::Error::other("too many descriptors for one message"));
         }
         let data = [IoSlice::new(&bytes)];
         let sent =
             retry_on_intr(|| net::sendmsg(&self.socket, &data, &mut control, SendFlags::empty()))?;
-        (&self.socket).write_all(&bytes[sent..])
+        retry_write(self.socket.as_fd(), &bytes[sent..])
     }
 
     /// The next message, or `None` once the other end is gone and all it sent has been read.
@@ -79,6 +83,13 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
         (&self.socket).read_exact(&mut body)?;
         Ok(Some((postcard::from_bytes(&body).map_err(io::Error::other)?, descriptors)))
     }
+}
+
+fn retry_write(socket: BorrowedFd, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        bytes = &bytes[retry_on_intr(|| rustix::io::write(socket, bytes))?..];
+    }
+    Ok(())
 }
 
 impl<Out, In> Channel<Out, In> {

@@ -5,6 +5,8 @@ pub mod channel;
 pub mod conduit;
 pub mod dir;
 #[cfg(target_os = "linux")]
+pub mod inherited;
+#[cfg(target_os = "linux")]
 pub mod landlock;
 #[cfg(target_os = "linux")]
 pub mod mount;

@@ -30,6 +30,26 @@ impl Mount {
         Ok(Self(mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)?))
     }
 
+    /// An overlay of `lower`, whose first is on top, under the files and work folder of `upper`.
+    /// This changes the working directory.
+    pub fn overlay(
+        lower: &[BorrowedFd],
+        upper: Option<[BorrowedFd; 2]>,
+        flags: &[&str],
+        attributes: Attributes,
+    ) -> io::Result<Self> {
+        // By descriptor, so that a comma or a colon in a name means nothing. By number alone, since
+        // an option holds only 255 bytes.
+        rustix::process::chdir("/proc/self/fd")?;
+        let name = |folder: &BorrowedFd| folder.as_raw_fd().to_string();
+        let lower = Vec::from_iter(lower.iter().map(name)).join(":");
+        let upper = Vec::from_iter(upper.iter().flatten().map(name));
+        let mut options = vec![("lowerdir", &*lower), ("userxattr", "")];
+        options.extend(["upperdir", "workdir"].into_iter().zip(upper.iter().map(|it| &**it)));
+        options.extend(flags.iter().map(|&flag| (flag, "")));
+        Self::new("overlay", &options, attributes)
+    }
+
     /// A copy of the tree at `name` in `dir`, with its submounts. A link is not followed.
     pub fn bind(dir: BorrowedFd, name: &OsStr, attributes: Attributes) -> io::Result<Self> {
         let flags = OpenTreeFlags::OPEN_TREE_CLONE
@@ -67,6 +87,20 @@ impl Mount {
     /// Puts this mount on `name` in `dir`. A link is not followed.
     pub fn attach(&self, dir: BorrowedFd, name: &OsStr) -> io::Result<()> {
         Ok(mount::move_mount(&self.0, "", dir, name, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+    }
+
+    /// Takes this mount off, which must be the topmost at its place. This changes the working
+    /// directory.
+    pub fn detach(&self) -> io::Result<()> {
+        rustix::process::fchdir(self)?;
+        Ok(mount::unmount(".", mount::UnmountFlags::DETACH)?)
+    }
+}
+
+/// For a descriptor that is at the top of a mount. Any other fails when it is used.
+impl From<OwnedFd> for Mount {
+    fn from(top: OwnedFd) -> Self {
+        Self(top)
     }
 }
 

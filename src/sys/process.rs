@@ -75,6 +75,15 @@ pub fn close_inherited(keep: &[RawFd]) -> io::Result<()> {
     Ok(())
 }
 
+/// Closes these descriptors, in the child of a fork as above.
+pub fn close_these(unwanted: &[RawFd]) {
+    for &fd in unwanted {
+        // SAFETY: the handle that owns it lives in a frame above `finish`, to which the child
+        // never returns.
+        unsafe { libc::close(fd) };
+    }
+}
+
 /// The user at the other end of a socket.
 pub fn peer_user(socket: &std::os::unix::net::UnixStream) -> io::Result<u32> {
     #[cfg(target_os = "linux")]

@@ -7,6 +7,8 @@ mod arguments;
 mod as_root;
 mod bad_input;
 mod branch;
+mod bwrap;
+mod bwrap_agrees;
 mod ceiling;
 mod completions;
 mod cursor_agent;

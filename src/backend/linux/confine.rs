@@ -1,7 +1,7 @@
 //! Gives up capabilities, and puts Landlock behind the mounts as a second layer.
 
 use crate::plan::Mounts;
-use caps::CapSet;
+use crate::plan::enclosure::Capabilities;
 use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, RulesetError, Scope, make_bitflags,
@@ -9,32 +9,40 @@ use landlock::{
 use nix::sys::prctl;
 use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::stdio::{stderr, stdin, stdout};
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use std::io;
 use std::os::fd::AsFd;
 
 const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | ReadDir});
 const WRITE_FILE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{WriteFile | Truncate});
 
-/// With an empty bounding set, not even uid 0 regains a capability at exec.
-pub fn empty_bounding_set() -> io::Result<()> {
-    // By number, so that those newer than the `caps` crate go too.
-    for bit in 0..u64::BITS {
-        let capability = rustix::thread::CapabilitySet::from_bits_retain(1 << bit);
-        match rustix::thread::remove_capability_from_bounding_set(capability) {
-            Err(rustix::io::Errno::INVAL) if bit > 0 => break,
+/// What is not in the bounding set, not even uid 0 regains at exec.
+pub fn bound(Capabilities { kept, .. }: Capabilities) -> io::Result<()> {
+    for capability in each(CapabilitySet::from_bits_retain(!kept.bits())) {
+        match thread::remove_capability_from_bounding_set(capability) {
+            Err(rustix::io::Errno::INVAL) if capability.bits() > 1 => break,
             result => result?,
         }
     }
     Ok(())
 }
 
-pub fn drop_privileges() -> io::Result<()> {
-    for set in [CapSet::Ambient, CapSet::Inheritable, CapSet::Permitted] {
-        caps::clear(None, set).map_err(io::Error::other)?;
-    }
-    prctl::set_no_new_privs()?;
-    // Init's memory is a copy of the supervisor's, with the host's environment in it.
-    Ok(prctl::set_dumpable(false)?)
+pub fn drop_privileges(Capabilities { kept, ambient }: Capabilities) -> io::Result<()> {
+    let permitted = thread::capabilities(None)?.permitted & kept;
+    // No capability is ambient unless it is inheritable.
+    let inheritable = if ambient { permitted } else { CapabilitySet::empty() };
+    thread::set_capabilities(
+        None,
+        CapabilitySets { effective: permitted, permitted, inheritable },
+    )?;
+    each(inheritable).try_for_each(|one| thread::configure_capability_in_ambient_set(one, true))?;
+    Ok(prctl::set_no_new_privs()?)
+}
+
+/// By number, so that capabilities newer than this program count too.
+fn each(set: CapabilitySet) -> impl Iterator<Item = CapabilitySet> {
+    let all = (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit));
+    all.filter(move |&one| set.contains(one))
 }
 
 /// Whether Landlock's file rules are usable. Its first version forbids moving files between folders.

@@ -27,6 +27,7 @@ pub fn explain(fault: Fault) -> Failure {
         Stage::Proc => restricted("mount a fresh /proc"),
         Stage::Enter(path) => cannot(&format!("change to {path} in the box"))
             .hint("start boxrun in a folder that the box can see"),
+        Stage::Lock(path) => cannot(&format!("lock {path}")).hint("it must be a file in the box that has no write lock"),
         Stage::Terminal => cannot("give the box a terminal").hint("check the limit in /proc/sys/kernel/pty/max"),
         Stage::Privileges => cannot("drop the box's privileges"),
         Stage::Seccomp => cannot("install the seccomp filter").hint("the kernel needs CONFIG_SECCOMP_FILTER"),
@@ -38,7 +39,31 @@ pub fn explain(fault: Fault) -> Failure {
     }
 }
 
+/// For a box whose every step the user has written.
+pub fn explain_as_written(fault: Fault) -> Failure {
+    let fix = match fault.stage {
+        Stage::Execute(_) => "the box must have the program, its loader and its libraries",
+        Stage::Mount(_) => "options apply in order; check what the earlier ones put there",
+        Stage::Enter(_) => "bind or make that folder first",
+        Stage::Seccomp => "each descriptor must give a valid cBPF program, for this kernel",
+        Stage::Proc => {
+            // Codex looks for bubblewrap's words, and then does without /proc.
+            let headline = format!("Can't mount proc on /newroot/proc: {}", fault.error);
+            return explain(fault)
+                .message
+                .hints
+                .into_iter()
+                .fold(Failure::new(headline), Failure::hint);
+        }
+        _ => return explain(fault),
+    };
+    Failure::new(explain(fault).message.headline).hint(fix)
+}
+
 pub fn no_namespaces(error: &io::Error) -> Failure {
+    if error.raw_os_error().is_none() {
+        return Failure::new(error.to_string()).hint("pass a file of /proc/PID/ns that you own");
+    }
     let hints = Restriction::behind(Refused::NewNamespace, error.raw_os_error()).hints();
     let failure = Failure::new(format!("cannot create a user namespace: {error}"));
     hints.into_iter().fold(failure, Failure::hint)

@@ -3,7 +3,7 @@
 //! Init has no privilege left for this. The supervisor owns the box's user namespace, so a
 //! short-lived child of it can step in.
 
-use super::root::Tree;
+use super::tree::Tree;
 use crate::plan::EMPTY_FILE;
 use crate::policy::view::{Access, Kind};
 use crate::sys::mount::{Attributes, Mount};

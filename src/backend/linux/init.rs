@@ -1,146 +1,205 @@
 //! The box's first process. It builds the box, starts the command, and stays as its init.
 
+use super::namespaces;
 use super::root::Root;
 use super::sockets::Maker;
-use super::{confine, limits, observe, seccomp};
+use super::{confine, limits, observe, reaper, seccomp};
 use crate::backend::job;
 use crate::backend::protocol::{During, Event, Fault, Order, Stage, label};
 use crate::backend::tending::{Inmates, Supervisor, Tender};
 use crate::backend::terminal::{Terminal, TerminalSetup};
 use crate::failure::status;
-use crate::plan::{HOSTNAME, Isolation, Launch, Mounts};
-use crate::policy::value::NetworkMode;
-use crate::sys::netlink::Routing;
+use crate::plan::enclosure::{Descriptors, Enclosure, Init};
+use crate::plan::{Isolation, Launch, Mounts};
 use crate::sys::process;
-use nix::sched::{CloneFlags, unshare};
-use nix::sys::signal::Signal;
-use nix::sys::{prctl, signal};
+use nix::sys::signal::{self, Signal};
+use nix::sys::{prctl, stat};
 use nix::unistd::{self, Pid};
+use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{WaitOptions, wait};
 use std::convert::Infallible;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::{fs, io};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
-pub fn run(
-    isolation: &Isolation,
-    terminal: Option<&TerminalSetup>,
-    supervisor: &Supervisor,
-    sockets: &Maker,
-) -> u8 {
-    let tender = Tender { supervisor, inmates: &Namespace { sockets } };
-    let outcome = start(isolation, terminal, &tender, sockets).and_then(|(command, terminal)| {
-        tender.tend(command, isolation.limits.timeout, terminal.as_ref()).during(Stage::Supervise)
-    });
-    tender.inmates.signal_all(Signal::SIGKILL);
-    while wait(WaitOptions::empty()).is_ok() {}
-    let _ = supervisor.send(&outcome.unwrap_or_else(Event::Failed));
-    0
+pub struct First<'a> {
+    pub enclosure: &'a Enclosure,
+    pub terminal: Option<&'a TerminalSetup>,
+    pub supervisor: &'a Supervisor,
+    pub sockets: &'a Maker,
+    /// The supervisor's ends of those two.
+    pub far_ends: [RawFd; 2],
 }
 
-fn start(
-    isolation: &Isolation,
-    terminal: Option<&TerminalSetup>,
-    tender: &Tender,
-    sockets: &Maker,
-) -> Result<(Pid, Option<Terminal>), Fault> {
-    let supervisor = tender.supervisor;
-    // The box must not outlive the supervisor. Had that died before this call, the channel
-    // reads as closed below, since we drop our copy of its other end here.
-    prctl::set_pdeathsig(Signal::SIGKILL).during(Stage::Supervise)?;
-    process::close_inherited(&[supervisor.as_fd(), sockets.as_fd()].map(|fd| fd.as_raw_fd()))
-        .during(Stage::Supervise)?;
+/// What [`Order::Build`] brings.
+struct Work {
+    tree: Box<Mounts>,
+    launch: Launch,
+    process_rlimit: Option<u32>,
+    cgroup_doors: Vec<OwnedFd>,
+}
 
-    // In a session of its own, `kill 0` and the terminal's signals reach nothing outside.
-    unistd::setsid().during(Stage::Supervise)?;
-    enter_namespaces(isolation).during(Stage::Namespaces)?;
-    let [user, mounts] = ["/proc/self/ns/user", "/proc/self/ns/mnt"].map(fs::File::open);
-    let (user, mounts) = (user.during(Stage::Namespaces)?, mounts.during(Stage::Namespaces)?);
-    let mut root = Root::new().during(Stage::Root)?;
-    let filter = seccomp::compile(isolation).during(Stage::Seccomp)?;
-    confine::empty_bounding_set().during(Stage::Privileges)?;
-
-    // Meanwhile, the supervisor makes the plan and prepares the host.
-    let as_root = isolation.outside.uid == 0;
-    let (tree, launch, process_rlimit, doors) = loop {
-        tender.await_order().during(Stage::Supervise)?;
-        match supervisor.receive().during(Stage::Supervise)? {
-            Some((Order::Begin(early), _)) => root.begin(early, as_root),
-            Some((Order::Build { tree, launch, process_rlimit }, doors)) => {
-                break (tree, launch, process_rlimit, doors);
-            }
-            _ => return Err(Fault::new(Stage::Supervise, io::ErrorKind::BrokenPipe.into())),
+impl First<'_> {
+    pub fn run(&self) -> u8 {
+        if let Err(fault) = self.start() {
+            let _ = self.supervisor.send(&Event::Failed(fault));
         }
-    };
-    root.fill_and_enter(&tree, as_root)?;
-    supervisor
-        .send_with(&Event::Built, &[user.as_fd(), mounts.as_fd()])
-        .during(Stage::Supervise)?;
-    drop((user, mounts));
-    unistd::chdir(&launch.cwd).during(Stage::Enter(label(&launch.cwd)))?;
-
-    // The terminal comes from the box's own /dev/pts, and the host's is closed.
-    let terminal = terminal.map(|setup| Terminal::open(setup, supervisor));
-    let terminal = terminal.transpose().during(Stage::Terminal)?;
-
-    // Nothing below needs a privilege, and init lives under the same filter as the command.
-    confine::drop_privileges().during(Stage::Privileges)?;
-    seccomp::install(&filter).during(Stage::Seccomp)?;
-
-    let command = process::fork(|| {
-        let Err(fault) =
-            limits::submit(&doors, process_rlimit).during(Stage::Limits).and_then(|()| {
-                become_command(&tree, &launch, isolation, terminal.as_ref(), supervisor)
-            });
-        let _ = supervisor.send(&Event::Failed(fault));
-        status::REFUSED
-    });
-    Ok((command.during(Stage::Supervise)?, terminal))
-}
-
-pub fn enter_namespaces(isolation: &Isolation) -> io::Result<()> {
-    let (inside, outside) = (isolation.inside, isolation.outside);
-    fs::write("/proc/self/setgroups", "deny")?;
-    fs::write("/proc/self/uid_map", format!("{} {} 1", inside.uid, outside.uid))?;
-    fs::write("/proc/self/gid_map", format!("{} {} 1", inside.gid, outside.gid))?;
-    unshare(CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWCGROUP)?;
-    unistd::sethostname(HOSTNAME)?;
-    if isolation.network != NetworkMode::Host {
-        unshare(CloneFlags::CLONE_NEWNET)?;
-        Routing::open()?.raise_loopback()?;
-    }
-    Ok(unshare(CloneFlags::CLONE_NEWNS)?)
-}
-
-fn become_command(
-    tree: &Mounts,
-    launch: &Launch,
-    isolation: &Isolation,
-    terminal: Option<&Terminal>,
-    supervisor: &Supervisor,
-) -> Result<Infallible, Fault> {
-    job::lead(terminal)?;
-    // Init stays outside the Landlock domain, which puts it further out of the command's reach.
-    confine::landlock(tree, isolation.nested).during(Stage::Landlock)?;
-
-    if isolation.observed {
-        let sent = match observe::install() {
-            Ok(listener) => supervisor.send_with(&Event::Observed, &[listener.as_fd()]),
-            Err(error) => supervisor.send(&Event::Unobserved(error.to_string())),
-        };
-        sent.during(Stage::Supervise)?;
+        0
     }
 
-    job::execute(launch)
+    fn start(&self) -> Result<(), Fault> {
+        let Self { enclosure, supervisor, .. } = *self;
+        // Had the supervisor died before this, the channel reads as closed below, since we drop our
+        // copy of its other end here.
+        self.tie_to_parent()?;
+        self.close_descriptors().during(Stage::Supervise)?;
+        if enclosure.own_session {
+            unistd::setsid().during(Stage::Supervise)?;
+        }
+        let entered = namespaces::enter(&enclosure.namespaces).during(Stage::Namespaces)?;
+        let isolation = enclosure.isolation();
+        let handles = isolation.map(|_| entered.handles()).transpose().during(Stage::Namespaces)?;
+        let umask = stat::umask(stat::Mode::empty());
+        let mut root = Root::new(enclosure.rigour).during(Stage::Root)?;
+        let filter = isolation.map(seccomp::compile).transpose().during(Stage::Seccomp)?;
+        confine::bound(enclosure.capabilities).during(Stage::Privileges)?;
+
+        // Meanwhile, the supervisor makes the plan and prepares the host.
+        let as_root = isolation.is_some_and(|isolation| isolation.outside.uid == 0);
+        let mut work = self.await_work(&mut root, as_root).during(Stage::Supervise)?;
+        root.fill_and_enter(&work.tree, as_root)?;
+        stat::umask(umask);
+        if let Some(handles) = handles {
+            let handles = handles.each_ref().map(AsFd::as_fd);
+            supervisor.send_with(&Event::Built, &handles).during(Stage::Supervise)?;
+        }
+        if entered.move_on().during(Stage::Namespaces)? {
+            // A user namespace starts with every capability, and new ids undo the tie.
+            confine::bound(enclosure.capabilities).during(Stage::Privileges)?;
+        }
+        self.tie_to_parent()?;
+
+        // The terminal comes from the box's own /dev/pts, and the host's is closed.
+        let terminal = self.terminal.map(|setup| Terminal::open(setup, supervisor));
+        let terminal = terminal.transpose().during(Stage::Terminal)?;
+
+        // Nothing below needs a privilege, and init lives under the same filter as the command.
+        confine::drop_privileges(enclosure.capabilities).during(Stage::Privileges)?;
+        filter.as_ref().map(seccomp::install).transpose().during(Stage::Seccomp)?;
+        let go_ahead = enclosure.go_ahead.as_ref().map(namespaces::await_input);
+        go_ahead.transpose().during(Stage::Supervise)?;
+        enter_working_directory(&mut work.launch)?;
+
+        match &enclosure.init {
+            Init::Tends(isolation) => self.tend(&work, isolation, terminal.as_ref()),
+            Init::Reaps { locks, held } => {
+                let locks = reaper::lock(locks)?;
+                let command =
+                    self.fork(|| self.tie_to_parent().and_then(|()| self.execute(&work)))?;
+                reaper::stay(command, supervisor, locks.iter().chain(held), &enclosure.filters)
+            }
+            Init::BecomesCommand { held } => {
+                let passed = held.as_ref().map(|held| fcntl_setfd(held, FdFlags::empty()));
+                passed.transpose().during(Stage::Supervise)?;
+                match self.execute(&work)? {}
+            }
+        }
+    }
+
+    fn tie_to_parent(&self) -> Result<(), Fault> {
+        let signal = self.enclosure.dies_with_supervisor.then_some(Signal::SIGKILL);
+        prctl::set_pdeathsig(signal).during(Stage::Supervise)
+    }
+
+    fn close_descriptors(&self) -> io::Result<()> {
+        match &self.enclosure.descriptors {
+            Descriptors::Streams => {
+                let lines = [self.supervisor.as_fd(), self.sockets.as_fd()];
+                process::close_inherited(&lines.map(|fd| fd.as_raw_fd()))?
+            }
+            Descriptors::AllBut(withheld) => {
+                process::close_these(&[withheld, &self.far_ends[..]].concat())
+            }
+        }
+        Ok(())
+    }
+
+    fn await_work(&self, root: &mut Root, as_root: bool) -> io::Result<Work> {
+        loop {
+            Tender { supervisor: self.supervisor, inmates: self }.await_order()?;
+            match self.supervisor.receive()? {
+                Some((Order::Begin(early), _)) => root.begin(early, as_root),
+                Some((Order::Build { tree, launch, process_rlimit }, cgroup_doors)) => {
+                    return Ok(Work { tree, launch, process_rlimit, cgroup_doors });
+                }
+                _ => return Err(io::ErrorKind::BrokenPipe.into()),
+            }
+        }
+    }
+
+    fn tend(
+        &self,
+        work: &Work,
+        isolation: &Isolation,
+        terminal: Option<&Terminal>,
+    ) -> Result<(), Fault> {
+        // Init's memory is a copy of the supervisor's, with the host's environment in it.
+        prctl::set_dumpable(false).during(Stage::Privileges)?;
+        let command = self.fork(|| {
+            limits::submit(&work.cgroup_doors, work.process_rlimit).during(Stage::Limits)?;
+            job::lead(terminal)?;
+            // Init stays outside the Landlock domain, which puts it further out of reach.
+            confine::landlock(&work.tree, isolation.nested).during(Stage::Landlock)?;
+            if isolation.observed {
+                self.be_observed().during(Stage::Supervise)?;
+            }
+            self.execute(work)
+        })?;
+        let tender = Tender { supervisor: self.supervisor, inmates: self };
+        let end = tender.tend(command, isolation.limits.timeout, terminal);
+        self.signal_all(Signal::SIGKILL);
+        while wait(WaitOptions::empty()).is_ok() {}
+        end.and_then(|end| self.supervisor.send(&end)).during(Stage::Supervise)
+    }
+
+    fn be_observed(&self) -> io::Result<()> {
+        match observe::install() {
+            Ok(listener) => self.supervisor.send_with(&Event::Observed, &[listener.as_fd()]),
+            Err(error) => self.supervisor.send(&Event::Unobserved(error.to_string())),
+        }
+    }
+
+    fn fork(&self, command: impl FnOnce() -> Result<Infallible, Fault>) -> Result<Pid, Fault> {
+        let child = process::fork(|| {
+            let Err(fault) = command();
+            let _ = self.supervisor.send(&Event::Failed(fault));
+            status::REFUSED
+        });
+        child.during(Stage::Supervise)
+    }
+
+    fn execute(&self, work: &Work) -> Result<Infallible, Fault> {
+        job::execute(&work.launch, || {
+            seccomp::install_given(&self.enclosure.filters).during(Stage::Seccomp)
+        })
+    }
+}
+
+fn enter_working_directory(launch: &mut Launch) -> Result<(), Fault> {
+    let Err(error) = unistd::chdir(&launch.cwd) else { return Ok(()) };
+    let other = launch.other_cwds.iter().find(|other| unistd::chdir(other.as_os_str()).is_ok());
+    let other = other.ok_or(error).during(Stage::Enter(label(&launch.cwd)))?;
+    let named = launch.environment.iter_mut().filter(|variable| variable.name == "PWD");
+    named.for_each(|variable| variable.value = other.clone());
+    Ok(())
 }
 
 /// Everything in the PID namespace.
-struct Namespace<'a> {
-    sockets: &'a Maker,
-}
-
-impl Inmates for Namespace<'_> {
+impl Inmates for First<'_> {
     fn signal_all(&self, signal: Signal) {
-        let _ = signal::kill(Pid::from_raw(-1), signal);
+        // Anywhere but at the top of a namespace, this would reach all of the user's processes.
+        if unistd::getpid().as_raw() == 1 {
+            let _ = signal::kill(Pid::from_raw(-1), signal);
+        }
     }
 
     fn errand(&self) -> Option<BorrowedFd<'_>> {

@@ -2,11 +2,11 @@
 //!
 //! That comes before every other step, so no mount of the box can lead to the real project.
 
-use super::root::Tree;
+use super::tree::{INERT, Tree};
 use crate::plan::layers::{FILES, HOLDERS, Layered, Layers, Method, WORK};
 use crate::policy::view::Access;
-use crate::sys::dir::{Dir, descriptor_path};
-use crate::sys::mount::{Attributes, Mount};
+use crate::sys::dir::Dir;
+use crate::sys::mount::Mount;
 use rustix::fs::{self, StatVfsMountFlags, XattrFlags};
 use std::io;
 use std::os::fd::AsFd;
@@ -43,17 +43,9 @@ pub fn try_overlays(layers: &Layers) -> io::Result<()> {
 fn overlay(Layered { tree, folder }: &Layered) -> io::Result<Mount> {
     let [holders, files, work] = [HOLDERS, FILES, WORK].map(|name| open(&folder.join(name)));
     let (tree, holders, files, work) = (open(tree)?, holders?, files?, work?);
-    // By descriptor, so that a comma or a colon in a name means nothing.
-    let name = |folder: &Dir| descriptor_path(folder.as_fd()).display().to_string();
-    let options = [
-        ("lowerdir", &*format!("{}:{}", name(&tree), name(&holders))),
-        ("upperdir", &name(&files)),
-        ("workdir", &name(&work)),
-        ("userxattr", ""),
-        // Otherwise the end of each box waits until the whole file system is on disk.
-        ("volatile", ""),
-    ];
-    Mount::new("overlay", &options, Attributes::MOUNT_ATTR_NOSUID | Attributes::MOUNT_ATTR_NODEV)
+    let (lower, upper) = ([tree.as_fd(), holders.as_fd()], [files.as_fd(), work.as_fd()]);
+    // Unless it is volatile, the end of each box waits until the whole file system is on disk.
+    Mount::overlay(&lower, Some(upper), &["volatile"], INERT)
 }
 
 fn open(path: &Path) -> io::Result<Dir> {

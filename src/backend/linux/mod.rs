@@ -1,5 +1,6 @@
 //! A box made of namespaces, seccomp and Landlock. `init.rs` tells its start from top to bottom.
 
+mod builder;
 pub mod cgroup;
 mod confine;
 mod diagnose;
@@ -7,26 +8,32 @@ mod entrance;
 mod init;
 mod layers;
 mod limits;
+mod namespaces;
 pub mod observe;
 pub mod probe;
+mod reaper;
 mod restriction;
 mod root;
 mod seccomp;
 mod sockets;
+mod tree;
 
 pub use entrance::{Cover, Entrance};
 pub use limits::rlimit_holds;
 
-use super::{Handle, Order, TerminalSetup};
+use super::tending::final_status;
+use super::{Event, Handle, Order, TerminalSetup};
 use crate::failure::Message;
+use crate::plan::enclosure::{Enclosure, Rigour};
 use crate::plan::{Isolation, Launch, Mounts};
-use crate::sys::{channel, process};
+use crate::sys::channel;
 use anyhow::{Context, Result};
-use nix::sched::CloneFlags;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
 use nix::unistd::Pid;
-use std::os::fd::{AsFd, OwnedFd};
+use rustix::io::retry_on_intr;
+use rustix::process::WaitOptions;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -35,27 +42,36 @@ pub struct Running {
     init: Pid,
     pub handle: Handle,
     sockets: Arc<sockets::Sockets>,
-    isolation: Isolation,
+    isolation: Option<Isolation>,
     /// Set by `build`.
     limits: OnceLock<limits::Enforced>,
 }
 
 impl Running {
     /// Makes the namespaces. The box changes no file of the host's until `build`.
-    pub fn create(isolation: &Isolation, terminal: Option<&TerminalSetup>) -> Result<Self> {
-        let (ours, theirs) = channel::pair().context("cannot make a socket pair")?;
+    pub fn create(enclosure: &Enclosure, terminal: Option<&TerminalSetup>) -> Result<Self> {
+        let (channel, supervisor) = channel::pair().context("cannot make a socket pair")?;
         let (sockets, maker) = sockets::pair().context("cannot make a socket pair")?;
-        let namespaces = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID;
-        let init =
-            process::fork_into(namespaces, || init::run(isolation, terminal, &theirs, &maker))
-                .map_err(|error| diagnose::no_namespaces(&error))?;
+        let far_ends = [channel.as_fd().as_raw_fd(), sockets.descriptor()];
+        let first =
+            init::First { enclosure, terminal, supervisor: &supervisor, sockets: &maker, far_ends };
+        let init = namespaces::fork(&enclosure.namespaces, || first.run())
+            .map_err(|error| diagnose::no_namespaces(&error))?;
+        let explain = match enclosure.rigour {
+            Rigour::Strict => diagnose::explain,
+            Rigour::AsWritten => diagnose::explain_as_written,
+        };
         Ok(Self {
             init,
-            handle: Handle { channel: ours, explain: diagnose::explain },
+            handle: Handle { channel, explain },
             sockets: sockets.into(),
-            isolation: *isolation,
+            isolation: enclosure.isolation().copied(),
             limits: OnceLock::new(),
         })
+    }
+
+    pub fn first_process(&self) -> i32 {
+        self.init.as_raw()
     }
 
     /// A raw or routing socket is of use only before `build`, while init has its capabilities.
@@ -78,8 +94,8 @@ impl Running {
 
     /// Has the box built and its command started.
     pub fn build(&self, tree: Mounts, launch: Launch) -> Result<()> {
-        let limits = limits::Enforced::new(&self.isolation)?;
-        let limits = self.limits.get_or_init(|| limits);
+        let limits = self.isolation.as_ref().map(limits::Enforced::new).transpose()?;
+        let limits = self.limits.get_or_init(|| limits.unwrap_or_default());
         let order =
             Order::Build { tree: tree.into(), launch, process_rlimit: limits.process_rlimit };
         let doors = limits.doors()?;
@@ -103,6 +119,21 @@ impl Running {
     /// What the limits on memory and processes did to a run that ended with `status`.
     pub fn limits_hit(&self, status: u8) -> Vec<Message> {
         self.limits.get().map(|limits| limits.report(status)).unwrap_or_default()
+    }
+
+    /// For a box that nobody tends: gives the command's status, and leaves the rest running.
+    pub fn await_command(self) -> Result<u8> {
+        let status = match self.handle.event_or_end()? {
+            Some((Event::Exited(status), _)) => status,
+            // Init has become the command, or has been killed.
+            _ => {
+                let init = rustix::process::Pid::from_raw(self.init.as_raw());
+                let end = retry_on_intr(|| rustix::process::waitpid(init, WaitOptions::empty()))?;
+                final_status(end.context("the box's first process is lost")?.1)
+            }
+        };
+        std::mem::forget(self);
+        Ok(status)
     }
 
     /// Returns once nothing of the box is running.

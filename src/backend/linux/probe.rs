@@ -2,10 +2,11 @@
 
 use super::restriction::{Refused, Restriction};
 use super::root::Root;
-use super::{diagnose, init, seccomp};
+use super::{diagnose, seccomp};
 use crate::backend::protocol::{During, Fault, Stage};
 use crate::failure::{Failure, Message};
 use crate::plan::Isolation;
+use crate::plan::enclosure::{Enclosure, Rigour};
 use crate::plan::layers::Layers;
 use crate::policy::value::NetworkMode;
 use crate::sys::mount::{Attributes, Mount};
@@ -103,7 +104,7 @@ pub fn layers(isolation: &Isolation, layers: &Layers) -> bool {
     // A network namespace would cost more than all the rest.
     let isolation = Isolation { network: NetworkMode::Host, ..*isolation };
     let attempt = || {
-        init::enter_namespaces(&isolation).during(Stage::Namespaces)?;
+        enter(&isolation)?;
         super::layers::try_overlays(layers).during(Stage::Mount("an overlay".into()))
     };
     in_child(NAMESPACES, attempt).is_ok()
@@ -120,8 +121,8 @@ pub fn inotify() -> Result<(), Problem> {
 
 /// The first steps of a box's init.
 fn enter(isolation: &Isolation) -> Result<Root, Fault> {
-    init::enter_namespaces(isolation).during(Stage::Namespaces)?;
-    Root::new().during(Stage::Root)
+    super::namespaces::enter(&Enclosure::of(isolation).namespaces).during(Stage::Namespaces)?;
+    Root::new(Rigour::Strict).during(Stage::Root)
 }
 
 fn must_fail<T, E>(forbidden: Result<T, E>) -> io::Result<()> {

@@ -82,6 +82,17 @@ pub fn install(filter: &BpfProgram) -> io::Result<()> {
     seccompiler::apply_filter(filter).map_err(io::Error::other)
 }
 
+/// Installs programs that the user has compiled. Each instruction is a `struct sock_filter`.
+pub fn install_given(programs: &[Vec<u8>]) -> io::Result<()> {
+    let instruction = |&[a, b, jt, jf, k @ ..]: &[u8; 8]| sock_filter {
+        code: u16::from_ne_bytes([a, b]),
+        jt,
+        jf,
+        k: u32::from_ne_bytes(k),
+    };
+    programs.iter().try_for_each(|it| install(&it.as_chunks().0.iter().map(instruction).collect()))
+}
+
 /// Answers EPERM to what is listed, and allows the rest.
 fn refusals(nested: bool, as_root: bool) -> Result<BpfProgram, BackendError> {
     use SeccompCmpOp::{Eq, MaskedEq, Ne};

@@ -6,7 +6,7 @@ use crate::net::namespace::SocketKind;
 use crate::sys::channel::{self, Channel};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, ipproto, socket_with};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::{Mutex, PoisonError};
 
 /// The answer is an errno, or else comes with the socket.
@@ -18,6 +18,10 @@ pub fn pair() -> io::Result<(Sockets, Maker)> {
 }
 
 impl Sockets {
+    pub fn descriptor(&self) -> RawFd {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).as_fd().as_raw_fd()
+    }
+
     pub fn make(&self, kind: SocketKind) -> io::Result<OwnedFd> {
         let channel = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         channel.send(&kind)?;

@@ -37,7 +37,8 @@ fn keep(
     let launch = sandbox_exec::around(sandbox.launch, &sandbox.render(device.as_deref()));
 
     let command = process::fork(|| {
-        let Err(fault) = job::lead(terminal.as_ref()).and_then(|()| job::execute(&launch));
+        let Err(fault) =
+            job::lead(terminal.as_ref()).and_then(|()| job::execute(&launch, || Ok(())));
         let _ = supervisor.send(&Event::Failed(fault));
         status::REFUSED
     });

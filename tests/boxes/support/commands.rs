@@ -8,6 +8,10 @@ use super::{Output, Process, World};
 /// The text of the SSH key in each world's login home.
 pub const SECRET: &str = "dummy-secret";
 
+/// The options with which a box of bwrap's can start the system's programs.
+pub const SYSTEM: &str = "--ro-bind /usr /usr --symlink usr/bin /bin --symlink usr/lib /lib \
+                          --symlink usr/lib64 /lib64";
+
 impl World {
     /// Runs a script outside any box. Like all scripts here, it stops at the first failure.
     pub fn host(&self, script: &str) -> Output {

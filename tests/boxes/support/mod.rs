@@ -1,6 +1,7 @@
 //! The harness: a throwaway host ([`World`]) and ways to watch what runs on it.
 
 mod commands;
+mod dice;
 mod git;
 mod mac;
 mod network;
@@ -13,7 +14,8 @@ mod terminal;
 mod wait;
 mod world;
 
-pub use commands::SECRET;
+pub use commands::{SECRET, SYSTEM};
+pub use dice::Dice;
 pub use mac::MAC_FILES;
 pub use network::{ALLOWED, FAR_FILES, Network};
 pub use output::Output;

@@ -1,0 +1,219 @@
+//! Carries out one step at a time on the new root.
+
+use super::tree::{INERT, READONLY, Tree, attributes};
+use crate::plan::enclosure::Rigour;
+use crate::plan::{Op, Step, Upper};
+use crate::policy::view::{Access, Kind};
+use crate::sys::dir::descriptor_path;
+use crate::sys::mount::{Attributes, Depth, Mount};
+use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags};
+use rustix::io::Errno;
+use rustix::mount::{MountPropagationFlags, mount_change};
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
+
+const NO_SUID: Attributes = Attributes::MOUNT_ATTR_NOSUID;
+const NO_EXEC: Attributes = Attributes::MOUNT_ATTR_NOEXEC;
+
+pub struct Builder {
+    /// It lies on the host's "/", where it hides nothing from lookups that start at the old root.
+    pub root: Mount,
+    pub rigour: Rigour,
+    host: Tree,
+    inside: Tree,
+    to_seal: Vec<Mount>,
+}
+
+impl Builder {
+    pub fn new(rigour: Rigour) -> io::Result<Self> {
+        let (host, root) = (Tree::at_root()?, scratch()?);
+        Ok(Self { inside: Tree::of(&root, rigour)?, root, rigour, host, to_seal: Vec::new() })
+    }
+
+    pub fn carry_out(&mut self, Step { at, op }: &Step) -> io::Result<()> {
+        let mount = match op {
+            Op::Ways(mode) => return self.make_ways(at, *mode),
+            Op::Make(..) | Op::File { .. } | Op::Blank { .. } | Op::Link(_) => {
+                return create(self.inside.parent_of(at)?, op);
+            }
+            Op::Chmod(_) | Op::Expect { .. } | Op::Seal => return self.alter(at, op),
+            Op::Bind(source, access) => self.bind_host(source, attributes(*access))?,
+            Op::BindDevices(source) => self.bind_host(source, NO_SUID)?,
+            Op::Rebind(source, access) => self.inside.bind(source, *access)?,
+            Op::Data { contents, mode, access } => with_scratch(|scratch| {
+                new_file((scratch, "data".as_ref()), *mode)?.write_all(contents)?;
+                Mount::bind(scratch, "data".as_ref(), attributes(*access))
+            })?,
+            Op::Tmpfs { mode, size, .. } => {
+                let (mode, size) = (format!("{mode:o}"), size.map(|size| size.to_string()));
+                let size = size.as_deref().map(|size| ("size", size));
+                let options = Vec::from_iter([("mode", &*mode)].into_iter().chain(size));
+                Mount::new("tmpfs", &options, INERT)?
+            }
+            Op::Overlay { lower, upper } => self.overlay(lower, upper)?,
+            Op::Proc => Mount::new("proc", &[], INERT | NO_EXEC)?,
+            Op::Terminals => {
+                Mount::new("devpts", &[("mode", "620"), ("ptmxmode", "666")], NO_SUID | NO_EXEC)?
+            }
+            Op::MessageQueues => Mount::new("mqueue", &[], Attributes::empty())?,
+        };
+        if self.inside.is_top(at)? {
+            return self.replace_root(mount);
+        }
+        self.inside.attach(&mount, at)?;
+        if let Op::Tmpfs { access: Access::Readonly, .. } = op {
+            self.to_seal.push(mount);
+        }
+        Ok(())
+    }
+
+    /// Makes read-only what had to be filled first.
+    pub fn seal(&self) -> io::Result<()> {
+        let root = Some(&self.root).filter(|_| self.rigour == Rigour::Strict);
+        self.to_seal.iter().chain(root).try_for_each(|it| it.restrict(READONLY, Depth::ThisMount))
+    }
+
+    fn replace_root(&mut self, root: Mount) -> io::Result<()> {
+        self.root.detach()?;
+        root.attach(CWD, "/".as_ref())?;
+        self.inside = Tree::of(&root, self.rigour)?;
+        self.root = root;
+        Ok(())
+    }
+
+    fn bind_host(&mut self, source: &Path, attributes: Attributes) -> io::Result<Mount> {
+        if source.parent().is_some() {
+            return self.host.bind_with(source, attributes);
+        }
+        // A copy of the host's "/" would have the new root on top, unless that cannot be copied.
+        rustix::process::fchdir(&self.root)?;
+        mount_change(".", MountPropagationFlags::UNBINDABLE)?;
+        let mount = self.host.bind_with(source, attributes)?;
+        mount_change(".", MountPropagationFlags::PRIVATE)?;
+        Ok(mount)
+    }
+
+    fn make_ways(&mut self, at: &Path, mode: u32) -> io::Result<()> {
+        if self.inside.parent_of(at).is_ok() {
+            return Ok(());
+        }
+        for way in Vec::from_iter(at.ancestors().skip(1)).into_iter().rev().skip(1) {
+            let (folder, name) = self.inside.parent_of(way)?;
+            match fs::mkdirat(folder, name, Mode::from_raw_mode(mode)) {
+                Ok(()) | Err(Errno::EXIST) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    fn alter(&mut self, at: &Path, op: &Op) -> io::Result<()> {
+        let found = self.inside.find(at)?;
+        match *op {
+            Op::Chmod(mode) => {
+                Ok(fs::chmod(descriptor_path(found.as_fd()), Mode::from_raw_mode(mode))?)
+            }
+            Op::Expect { device, inode } => match fs::fstat(found)? {
+                it if (it.st_dev, it.st_ino) == (device, inode) => Ok(()),
+                _ => Err(io::Error::other("its source has been replaced")),
+            },
+            _ => Mount::from(found).restrict(INERT | READONLY, Depth::ThisMount),
+        }
+    }
+
+    fn overlay(&self, lower: &[OsString], upper: &Upper) -> io::Result<Mount> {
+        let open = |path: &OsString| self.host.folder(path.as_ref(), OFlags::PATH);
+        let lower = lower.iter().map(open).collect::<Result<Vec<_>, _>>()?;
+        let lower = Vec::from_iter(lower.iter().map(AsFd::as_fd));
+        let mount = |upper: Option<[BorrowedFd; 2]>| Mount::overlay(&lower, upper, &[], INERT);
+        match upper {
+            Upper::Nowhere => mount(None),
+            Upper::Host { files, work } => mount(Some([open(files)?.as_fd(), open(work)?.as_fd()])),
+            Upper::Memory => with_scratch(|scratch| {
+                let [files, work] = ["files", "work"].map(|name| {
+                    fs::mkdirat(scratch, name, Mode::from_raw_mode(0o755))?;
+                    fs::openat(scratch, name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+                });
+                mount(Some([files?.as_fd(), work?.as_fd()]))
+            }),
+        }
+    }
+
+    /// Root owns the kernel's files in /proc, and needs no capability to use them. So those that
+    /// anyone may read become read-only, and the rest are covered.
+    pub fn disarm_proc(&mut self, proc: &Path) -> io::Result<()> {
+        let listing = self.inside.folder(proc, OFlags::RDONLY)?;
+        for entry in fs::Dir::read_from(&listing)? {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy();
+            let of_a_process = name.starts_with(|c: char| c == '.' || c.is_ascii_digit());
+            if of_a_process || entry.file_type() == FileType::Symlink {
+                continue;
+            }
+            let at = proc.join(&*name);
+            let mode = Mode::from_raw_mode(fs::statat(&listing, &*name, AtFlags::empty())?.st_mode);
+            let op = match mode.contains(Mode::ROTH) || entry.file_type().is_dir() {
+                true => Op::Rebind(at.clone(), Access::Readonly),
+                false => Op::Bind("/dev/null".into(), Access::Readonly),
+            };
+            self.carry_out(&Step { at, op })?;
+        }
+        Ok(())
+    }
+}
+
+/// An empty file system on the host's "/". Older kernels take no mount from a detached one.
+fn scratch() -> io::Result<Mount> {
+    let mount = Mount::new("tmpfs", &[("mode", "755")], INERT)?;
+    mount.attach(CWD, "/".as_ref())?;
+    Ok(mount)
+}
+
+/// A mount made from files that no path will lead to.
+fn with_scratch(make: impl FnOnce(BorrowedFd) -> io::Result<Mount>) -> io::Result<Mount> {
+    let scratch = scratch()?;
+    let mount = make(scratch.as_fd())?;
+    scratch.detach().map(|()| mount)
+}
+
+type Place<'a> = (BorrowedFd<'a>, &'a OsStr);
+
+fn create(place @ (folder, name): Place, op: &Op) -> io::Result<()> {
+    match op {
+        Op::Make(kind, mode) => make(place, *kind, Mode::from_raw_mode(*mode)),
+        Op::File { contents, mode } => new_file(place, *mode)?.write_all(contents),
+        Op::Blank { size, executable } => {
+            new_file(place, if *executable { 0o755 } else { 0o644 })?.set_len(*size)
+        }
+        Op::Link(target) => Ok(fs::symlinkat(target, folder, name).or_else(|error| {
+            let found = fs::readlinkat(folder, name, []).map_err(|_| error)?;
+            (found.as_bytes() == target.as_os_str().as_encoded_bytes()).then_some(()).ok_or(error)
+        })?),
+        _ => Err(io::ErrorKind::InvalidInput.into()),
+    }
+}
+
+fn new_file((folder, name): Place, mode: u32) -> io::Result<File> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC | OFlags::NOFOLLOW;
+    Ok(fs::openat(folder, name, flags | OFlags::CLOEXEC, Mode::from_raw_mode(mode))?.into())
+}
+
+fn make((folder, name): Place, kind: Kind, mode: Mode) -> io::Result<()> {
+    let made = match kind {
+        Kind::Folder => fs::mkdirat(folder, name, mode),
+        Kind::File => fs::mknodat(folder, name, FileType::RegularFile, mode, 0),
+    };
+    if made != Err(Errno::EXIST) {
+        return Ok(made?);
+    }
+    let found = fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?;
+    match (FileType::from_raw_mode(found.st_mode), kind) {
+        (FileType::Symlink, _) => Err(io::Error::other("a link is there")),
+        (FileType::Directory, Kind::File) => Err(Errno::ISDIR.into()),
+        (FileType::Directory, Kind::Folder) | (_, Kind::File) => Ok(()),
+        (_, Kind::Folder) => Err(Errno::NOTDIR.into()),
+    }
+}

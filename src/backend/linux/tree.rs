@@ -1,0 +1,101 @@
+//! Paths in a file tree that is held by descriptor. No path leads out of it.
+
+use crate::plan::enclosure::Rigour;
+use crate::policy::view::Access;
+use crate::sys::mount::{Attributes, Mount};
+use rustix::fs::{self, AtFlags, Mode, OFlags, ResolveFlags, StatxFlags};
+use rustix::io::Errno;
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+pub const INERT: Attributes = Attributes::MOUNT_ATTR_NOSUID.union(Attributes::MOUNT_ATTR_NODEV);
+pub const READONLY: Attributes = Attributes::MOUNT_ATTR_RDONLY;
+
+pub struct Tree {
+    top: OwnedFd,
+    links: ResolveFlags,
+    /// Neighbouring steps mostly share a folder.
+    last: Option<(PathBuf, OwnedFd)>,
+}
+
+impl Tree {
+    pub fn of(top: &impl AsFd, rigour: Rigour) -> io::Result<Self> {
+        let links = match rigour {
+            Rigour::Strict => ResolveFlags::NO_SYMLINKS,
+            Rigour::AsWritten => ResolveFlags::NO_MAGICLINKS,
+        };
+        Ok(Self { top: top.as_fd().try_clone_to_owned()?, links, last: None })
+    }
+
+    /// This process's own tree, in which no link is followed.
+    pub fn at_root() -> io::Result<Self> {
+        let top = fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        Ok(Self { top, links: ResolveFlags::NO_SYMLINKS, last: None })
+    }
+
+    pub fn folder(&self, path: &Path, how: OFlags) -> io::Result<OwnedFd> {
+        let flags = how | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let within = ResolveFlags::IN_ROOT | self.links;
+        loop {
+            // A mount or a rename anywhere on the machine makes the kernel give up on a `..`.
+            match fs::openat2(&self.top, path, flags, Mode::empty(), within) {
+                Err(Errno::AGAIN) => {}
+                outcome => return Ok(outcome?),
+            }
+        }
+    }
+
+    /// The folder that holds `path`, and its name there. A folder with no name is `.` in itself.
+    pub fn parent_of<'p>(&mut self, path: &'p Path) -> io::Result<(BorrowedFd<'_>, &'p OsStr)> {
+        let (folder, name) = path.parent().zip(path.file_name()).unwrap_or((path, ".".as_ref()));
+        let last = match self.last.take() {
+            Some(last) if last.0.as_os_str() == folder.as_os_str() => last,
+            _ => (folder.into(), self.folder(folder, OFlags::PATH)?),
+        };
+        Ok((self.last.insert(last).1.as_fd(), name))
+    }
+
+    /// What is at `path`, which may not be a link.
+    pub fn find(&mut self, path: &Path) -> io::Result<OwnedFd> {
+        let (folder, name) = self.parent_of(path)?;
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        Ok(fs::openat2(folder, name, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
+    }
+
+    pub fn is_top(&self, path: &Path) -> io::Result<bool> {
+        let identity = |folder: &OwnedFd| {
+            let wanted = StatxFlags::MNT_ID | StatxFlags::INO;
+            fs::statx(folder, "", AtFlags::EMPTY_PATH, wanted).map(|it| (it.stx_mnt_id, it.stx_ino))
+        };
+        Ok(path.file_name().is_none()
+            && identity(&self.folder(path, OFlags::PATH)?)? == identity(&self.top)?)
+    }
+
+    pub fn attach(&mut self, mount: &Mount, at: &Path) -> io::Result<()> {
+        let (folder, name) = self.parent_of(at)?;
+        mount.attach(folder, name)?;
+        if name == "." {
+            self.last = None;
+        }
+        Ok(())
+    }
+
+    pub fn bind(&mut self, source: &Path, access: Access) -> io::Result<Mount> {
+        self.bind_with(source, attributes(access))
+    }
+
+    pub fn bind_with(&mut self, source: &Path, attributes: Attributes) -> io::Result<Mount> {
+        let (folder, name) = self.parent_of(source)?;
+        Mount::bind(folder, name, attributes)
+    }
+}
+
+pub fn attributes(access: Access) -> Attributes {
+    match access {
+        Access::Writable => INERT,
+        Access::Readonly => INERT | READONLY,
+        Access::Device => Attributes::MOUNT_ATTR_NOSUID | READONLY,
+    }
+}

@@ -1,0 +1,188 @@
+//! Bubblewrap's options about files, as steps. They keep their order, and each makes its own place.
+
+use crate::failure::Failure;
+use crate::plan::{Op, Step, Upper};
+use crate::policy::view::{Access, Kind};
+use crate::sys::dir::descriptor_path;
+use rustix::fs::{self, FileType, Stat};
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+const DEVICE_LINKS: [(&str, &str); 6] = [
+    ("stdin", "/proc/self/fd/0"),
+    ("stdout", "/proc/self/fd/1"),
+    ("stderr", "/proc/self/fd/2"),
+    ("fd", "/proc/self/fd"),
+    ("core", "/proc/kcore"),
+    ("ptmx", "pts/ptmx"),
+];
+/// Bubblewrap makes these read-only for a user who could write them.
+const KERNEL_CONTROLS: [&str; 4] = ["sys", "sysrq-trigger", "irq", "bus"];
+const FILE_TO_MOUNT_ON: Op = Op::Make(Kind::File, 0o444);
+/// The mode of the folders on the way, for an option that takes no `--perms`.
+const PRIVATE: u32 = 0o700;
+
+/// One option. The first path of each is its place in the box.
+pub enum Action {
+    Bind {
+        at: PathBuf,
+        source: Source,
+        access: Access,
+    },
+    Overlay {
+        at: PathBuf,
+        bottom_first: Vec<OsString>,
+        upper: Upper,
+    },
+    Proc(PathBuf),
+    Dev(PathBuf),
+    /// One that needs nothing from the host.
+    Plain(Step),
+}
+
+pub enum Source {
+    Path { path: PathBuf, is_optional: bool },
+    Descriptor(OwnedFd),
+}
+
+pub fn steps(actions: Vec<Action>, has_own_pids: bool) -> Result<Vec<Step>, Failure> {
+    let mut list = List::default();
+    for action in actions {
+        match action {
+            Action::Bind { at, source, access } => list.bind(&at, &source, access)?,
+            Action::Overlay { at, bottom_first, upper } => {
+                list.overlay(&at, bottom_first, upper)?
+            }
+            Action::Proc(at) => list.proc(&at, has_own_pids),
+            Action::Dev(at) => list.dev(&at),
+            Action::Plain(Step { at, op }) => list.plain(&at, op),
+        }
+    }
+    Ok(list.steps)
+}
+
+#[derive(Default)]
+struct List {
+    steps: Vec<Step>,
+    /// The real path of each folder that a source has been in.
+    real_folders: HashMap<PathBuf, PathBuf>,
+}
+
+impl List {
+    fn add(&mut self, at: &Path, ops: impl IntoIterator<Item = Op>) {
+        let at = Path::new("/").join(at);
+        self.steps.extend(ops.into_iter().map(|op| Step { at: at.clone(), op }));
+    }
+
+    fn plain(&mut self, at: &Path, op: Op) {
+        // Those whom the mode shuts out are shut out of the new folders above it too.
+        let ways = |mode: u32| {
+            let shut = [0o070, 0o007].into_iter().filter(|class| mode & class == 0);
+            Op::Ways(shut.fold(0o755, |ways, class| ways & !class))
+        };
+        match op {
+            Op::Make(_, mode) | Op::File { mode, .. } => self.add(at, [ways(mode), op]),
+            Op::Tmpfs { mode, .. } => self.add(at, [ways(mode), Op::FOLDER, op]),
+            Op::Data { mode, .. } => self.add(at, [ways(mode), FILE_TO_MOUNT_ON, op]),
+            Op::MessageQueues => self.add(at, [Op::Ways(PRIVATE), Op::FOLDER, op]),
+            Op::Link(_) => self.add(at, [Op::Ways(PRIVATE), op]),
+            _ => self.add(at, [op]),
+        }
+    }
+
+    fn bind(&mut self, at: &Path, source: &Source, access: Access) -> Result<(), Failure> {
+        let (path, is_optional) = match source {
+            Source::Path { path, is_optional } => (path.clone(), *is_optional),
+            Source::Descriptor(file) => (descriptor_path(file.as_fd()), false),
+        };
+        let (real, found) = match self.resolve(&path) {
+            Err(error) if is_optional && error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            outcome => outcome.map_err(|error| missing(&path, &error))?,
+        };
+        let is_folder = FileType::from_raw_mode(found.st_mode).is_dir();
+        let place = if is_folder { Op::FOLDER } else { FILE_TO_MOUNT_ON };
+        let mount = match access {
+            Access::Device => Op::BindDevices(real),
+            Access::Readonly | Access::Writable => Op::Bind(real, access),
+        };
+        self.add(at, [Op::Ways(PRIVATE), place, mount]);
+        // A descriptor from another mount namespace can be mounted only by its name.
+        if let Source::Descriptor(file) = source {
+            let given = fs::fstat(file).map_err(|error| missing(&path, &error.into()))?;
+            self.add(at, [Op::Expect { device: given.st_dev, inode: given.st_ino }]);
+        }
+        Ok(())
+    }
+
+    /// Like `realpath`, but a folder is resolved once for all that are in it.
+    fn resolve(&mut self, path: &Path) -> io::Result<(PathBuf, Stat)> {
+        let found = fs::lstat(path)?;
+        let is_plain = !FileType::from_raw_mode(found.st_mode).is_symlink();
+        match path.parent().zip(path.file_name()) {
+            Some((folder, name)) if is_plain && path.is_absolute() && has_plain_end(path) => {
+                if !self.real_folders.contains_key(folder) {
+                    self.real_folders.insert(folder.into(), folder.canonicalize()?);
+                }
+                Ok((self.real_folders[folder].join(name), found))
+            }
+            _ => Ok((path.canonicalize()?, fs::stat(path)?)),
+        }
+    }
+
+    fn overlay(&mut self, at: &Path, sources: Vec<OsString>, upper: Upper) -> Result<(), Failure> {
+        let mut real = |path: OsString| match self.resolve(path.as_ref()) {
+            Ok((real, _)) => Ok(real.into_os_string()),
+            Err(error) => Err(missing(path.as_ref(), &error)),
+        };
+        let lower = sources.into_iter().rev().map(&mut real).collect::<Result<_, _>>()?;
+        let upper = match upper {
+            Upper::Host { files, work } => Upper::Host { files: real(files)?, work: real(work)? },
+            other => other,
+        };
+        self.add(at, [Op::Ways(PRIVATE), Op::FOLDER, Op::Overlay { lower, upper }]);
+        Ok(())
+    }
+
+    fn proc(&mut self, at: &Path, has_own_pids: bool) {
+        let of_host = Path::new("/proc");
+        let mount =
+            if has_own_pids { Op::Proc } else { Op::Bind(of_host.into(), Access::Writable) };
+        self.add(at, [Op::Ways(PRIVATE), Op::FOLDER, mount]);
+        for name in KERNEL_CONTROLS {
+            if fs::access(of_host.join(name), fs::Access::WRITE_OK).is_ok() {
+                let at = Path::new("/").join(at).join(name);
+                self.add(&at, [Op::Rebind(at.clone(), Access::Readonly)]);
+            }
+        }
+    }
+
+    fn dev(&mut self, at: &Path) {
+        let tmpfs = Op::Tmpfs { mode: 0o755, access: Access::Writable, size: None };
+        self.add(at, [Op::Ways(PRIVATE), Op::FOLDER, tmpfs]);
+        let devices = DEVICES.map(|name| (name, Path::new("/dev").join(name)));
+        let console = nix::unistd::ttyname(io::stdout()).ok().map(|terminal| ("console", terminal));
+        for (name, source) in devices.into_iter().chain(console) {
+            self.add(&at.join(name), [FILE_TO_MOUNT_ON, Op::BindDevices(source)]);
+        }
+        for (name, target) in DEVICE_LINKS {
+            self.add(&at.join(name), [Op::Link(target.into())]);
+        }
+        self.add(&at.join("shm"), [Op::FOLDER]);
+        self.add(&at.join("pts"), [Op::FOLDER, Op::Terminals]);
+    }
+}
+
+/// After a final `/` or `/.`, even `lstat` follows a link.
+fn has_plain_end(path: &Path) -> bool {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    !bytes.ends_with(b"/") && !bytes.ends_with(b"/.")
+}
+
+fn missing(path: &Path, error: &io::Error) -> Failure {
+    Failure::new(format!("cannot find the source {}: {error}", path.display()))
+        .hint("check the path; --bind-try and its like pass over one that does not exist")
+}

@@ -1,0 +1,232 @@
+//! What a bubblewrap command line asks for, as a plan. No policy has a say in it.
+
+mod files;
+
+pub use files::{Action, Source, steps};
+
+use super::enclosure::{
+    Capabilities, Descriptors, Enclosure, IdMap, Init, Namespaces, NextUserNamespace, Rigour,
+    UserNamespace,
+};
+use super::{Ids, Launch, Variable};
+use crate::failure::Failure;
+use nix::sched::CloneFlags;
+use rustix::process::{geteuid, getgid, getuid};
+use rustix::thread::CapabilitySet;
+use std::ffi::OsString;
+use std::os::fd::{OwnedFd, RawFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+/// The options about processes. Each field has the name of its option, or says which that is.
+#[derive(Default)]
+pub struct Processes {
+    pub unshare: Unshare,
+    pub userns: Option<OwnedFd>,
+    pub userns2: Option<OwnedFd>,
+    pub pidns: Option<OwnedFd>,
+    pub userns_block_fd: Option<OwnedFd>,
+    pub disable_userns: bool,
+    pub assert_userns_disabled: bool,
+    pub uid: Option<u32>,
+    pub gid: Option<u32>,
+    pub hostname: Option<OsString>,
+    /// Each `--cap-add` (true) and `--cap-drop`, in order.
+    pub capabilities: Vec<(bool, CapabilitySet)>,
+    /// From `--seccomp` or `--add-seccomp-fd`.
+    pub filters: Vec<Vec<u8>>,
+    pub block_fd: Option<OwnedFd>,
+    pub sync_fd: Option<OwnedFd>,
+    pub lock_files: Vec<PathBuf>,
+    pub new_session: bool,
+    pub die_with_parent: bool,
+    pub as_pid_1: bool,
+}
+
+#[derive(Default)]
+pub struct Unshare {
+    pub user: bool,
+    pub user_try: bool,
+    pub ipc: bool,
+    pub pid: bool,
+    pub net: bool,
+    pub uts: bool,
+    pub cgroup: bool,
+    pub cgroup_try: bool,
+}
+
+impl Processes {
+    /// `withheld` are descriptors that the box must not hold.
+    pub fn enclosure(self, actions: &[Action], withheld: Vec<RawFd>) -> Result<Enclosure, Failure> {
+        if getuid() != geteuid() {
+            return Err(Failure::new("setuid use is not supported").hint("remove the setuid bit"));
+        }
+        let real = Ids { uid: getuid().as_raw(), gid: getgid().as_raw() };
+        let is_wanted = self.unshare.user || (self.unshare.user_try && has_user_namespaces());
+        let is_new_user = self.userns.is_none() && (is_wanted || real.uid != 0);
+        self.check(real, is_new_user)?;
+        let at_birth = self.new_namespaces(is_new_user);
+        let capabilities = self.capabilities(real);
+
+        let wanted = Ids { uid: self.uid.unwrap_or(real.uid), gid: self.gid.unwrap_or(real.gid) };
+        // With --dev, bubblewrap builds the box as root of one user namespace, and runs the command
+        // in a second. That decides what added capabilities are good for, so the same happens here.
+        let has_dev = actions.iter().any(|action| matches!(action, Action::Dev(_)));
+        let (user, first) = match (self.userns, self.userns_block_fd) {
+            (Some(namespace), _) => {
+                (UserNamespace::Joined { namespace, uid: self.uid, gid: self.gid }, wanted)
+            }
+            (None, Some(mapped)) => (UserNamespace::Awaited(mapped), wanted),
+            (None, None) if is_new_user => {
+                let inside = if has_dev { Ids { uid: 0, gid: 0 } } else { wanted };
+                (UserNamespace::New(IdMap { inside, outside: real }), inside)
+            }
+            (None, None) => (UserNamespace::Host, wanted),
+        };
+        let nested = (first != wanted || self.disable_userns).then_some(NextUserNamespace::New {
+            map: IdMap { inside: wanted, outside: first },
+            childless: self.disable_userns,
+        });
+
+        let must_stay = self.unshare.pid || !self.lock_files.is_empty() || self.sync_fd.is_some();
+        let init = match must_stay && !self.as_pid_1 {
+            true => Init::Reaps { locks: self.lock_files, held: self.sync_fd },
+            false => Init::BecomesCommand { held: self.sync_fd },
+        };
+        Ok(Enclosure {
+            namespaces: Namespaces {
+                user,
+                next_user: self.userns2.map(NextUserNamespace::Joined).or(nested),
+                must_be_childless: self.disable_userns || self.assert_userns_disabled,
+                pid_to_join: self.pidns,
+                at_birth,
+                after_birth: CloneFlags::empty(),
+                hostname: self.hostname,
+            },
+            rigour: Rigour::AsWritten,
+            capabilities,
+            filters: self.filters,
+            descriptors: Descriptors::AllBut(withheld),
+            own_session: self.new_session,
+            dies_with_supervisor: self.die_with_parent,
+            go_ahead: self.block_fd,
+            init,
+        })
+    }
+
+    fn check(&self, real: Ids, is_new_user: bool) -> Result<(), Failure> {
+        let has_own_ids = is_new_user || self.userns.is_some();
+        let differs = |id: Option<u32>, real| id.is_some_and(|id| id != real);
+        let (joins, awaits) = (self.userns.is_some(), self.userns_block_fd.is_some());
+        for (option, is_given, needed, has_it) in [
+            ("--uid", differs(self.uid, real.uid), "--unshare-user", has_own_ids),
+            ("--gid", differs(self.gid, real.gid), "--unshare-user", has_own_ids),
+            ("--userns-block-fd", awaits, "--unshare-user", self.unshare.user),
+            ("--disable-userns", self.disable_userns, "--unshare-user", self.unshare.user),
+            ("--hostname", self.hostname.is_some(), "--unshare-uts", self.unshare.uts),
+            ("--as-pid-1", self.as_pid_1, "--unshare-pid", self.unshare.pid),
+        ] {
+            if is_given && !has_it {
+                return Err(needs(option, needed));
+            }
+        }
+        for (one, other, has_both) in [
+            ("--userns", "--unshare-user", joins && self.unshare.user),
+            ("--userns", "--unshare-user-try or --unshare-all", joins && self.unshare.user_try),
+            ("--disable-userns", "--userns-block-fd", self.disable_userns && awaits),
+            ("--disable-userns", "--userns2", self.disable_userns && self.userns2.is_some()),
+            ("--as-pid-1", "--lock-file", self.as_pid_1 && !self.lock_files.is_empty()),
+        ] {
+            if has_both {
+                return Err(clash(one, other));
+            }
+        }
+        Ok(())
+    }
+
+    fn new_namespaces(&self, is_new_user: bool) -> CloneFlags {
+        let Unshare { ipc, pid, net, uts, cgroup, cgroup_try, .. } = self.unshare;
+        let cgroup = cgroup || (cgroup_try && Path::new("/proc/self/ns/cgroup").exists());
+        let mut flags = CloneFlags::CLONE_NEWNS;
+        flags.set(CloneFlags::CLONE_NEWUSER, is_new_user);
+        flags.set(CloneFlags::CLONE_NEWIPC, ipc);
+        flags.set(CloneFlags::CLONE_NEWPID, pid);
+        flags.set(CloneFlags::CLONE_NEWNET, net);
+        flags.set(CloneFlags::CLONE_NEWUTS, uts);
+        flags.set(CloneFlags::CLONE_NEWCGROUP, cgroup);
+        flags
+    }
+
+    /// Root starts from those that it has, and any other user from none.
+    fn capabilities(&self, real: Ids) -> Capabilities {
+        let own = (real.uid == 0).then(|| rustix::thread::capabilities(None).ok()).flatten();
+        let mut kept = own.map_or(CapabilitySet::empty(), |sets| sets.effective);
+        for &(is_added, set) in &self.capabilities {
+            kept.set(set, is_added);
+        }
+        Capabilities { kept, ambient: !self.capabilities.is_empty() }
+    }
+}
+
+pub fn needs(option: &str, needed: &str) -> Failure {
+    Failure::new(format!("{option} needs {needed}")).hint(format!("add {needed}, or drop {option}"))
+}
+
+pub fn clash(one: &str, other: &str) -> Failure {
+    Failure::new(format!("{one} cannot go with {other}")).hint("drop one of them")
+}
+
+fn has_user_namespaces() -> bool {
+    fs::read("/proc/sys/user/max_user_namespaces").is_ok_and(|limit| limit != b"0\n")
+}
+
+/// The options about the command itself.
+#[derive(Default)]
+pub struct Command {
+    pub argv: Vec<OsString>,
+    pub argv0: Option<OsString>,
+    pub chdir: Option<OsString>,
+    /// In the order in which the command gets them.
+    pub environment: Vec<(OsString, OsString)>,
+}
+
+impl Command {
+    pub fn set(&mut self, name: OsString, value: OsString) {
+        match self.environment.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, old)) => *old = value,
+            None => self.environment.push((name, value)),
+        }
+    }
+
+    pub fn launch(mut self) -> Result<Launch, Failure> {
+        let home = self.environment.iter().find(|(name, _)| name == "HOME");
+        let home = home.map(|(_, value)| value.clone());
+        let mut cwds = match self.chdir.take() {
+            Some(folder) => vec![folder],
+            None => Vec::from_iter(current_folder().into_iter().chain(home).chain(["/".into()])),
+        };
+        let cwd = cwds.remove(0);
+        self.set("PWD".into(), cwd.clone());
+        let variable = |(name, value): (OsString, _)| match name.into_string() {
+            Ok(name) => Ok(Variable { name, value, private: true }),
+            Err(name) => Err(Failure::new(format!("the variable name {name:?} is not UTF-8"))
+                .hint("remove it with --unsetenv or --clearenv")),
+        };
+        Ok(Launch {
+            argv: self.argv,
+            environment: self.environment.into_iter().map(variable).collect::<Result<_, _>>()?,
+            cwd: cwd.into(),
+            other_cwds: cwds,
+            name: self.argv0,
+            lenient: true,
+        })
+    }
+}
+
+/// As the shell spells it, if that is still right.
+fn current_folder() -> Option<OsString> {
+    let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+    let spelt = env::var_os("PWD").filter(|pwd| identity(pwd.as_ref()) == identity(".".as_ref()));
+    spelt.or_else(|| env::current_dir().ok().map(Into::into))
+}

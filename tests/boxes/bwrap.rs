@@ -1,0 +1,200 @@
+//! `boxrun bwrap` beside other processes: status, waiting, lifetimes and joined namespaces.
+//! Each test holds for Debian's bwrap too, which is its control.
+
+use crate::support::{SECRET, SECRET_FILE, SYSTEM, World, eventually};
+
+/// Runs `test` with each program, which comes with the options for a box that can start one.
+fn with_both(test: impl Fn(&World, &str)) {
+    for program in ["/usr/bin/bwrap", "./bwrap"] {
+        let world = World::new();
+        world.host("ln -s $(command -v boxrun) bwrap; cp /usr/bin/sleep napper").succeeds();
+        println!("with {program}");
+        test(&world, &format!("{program} {SYSTEM} --dev /dev --bind . $PWD"));
+    }
+}
+
+#[test]
+fn no_policy_applies_and_nothing_is_stored() {
+    with_both(|world, bwrap| {
+        world.write(".boxrun.toml", "not toml");
+        let script = format!("cat {SECRET_FILE}; echo >.envrc; unshare -U true; echo $BOXRUN");
+        world.host(&format!("{bwrap} --bind / / sh -ec '{script}'")).prints(SECRET);
+        assert!(world.exists(".envrc") && !world.exists("../.local"));
+    });
+}
+
+#[test]
+fn statuses_and_their_json_are_bubblewraps() {
+    with_both(|world, bwrap| {
+        world.write_program("script", "exit 7");
+        for (command, status, last) in [
+            ("./script", 7, "{ \"exit-code\": 7 }\n"),
+            ("-- sh -c 'kill -9 $$'", 137, "{ \"exit-code\": 137 }\n"),
+            ("nosuch", 1, ""),
+            ("--bind nosuch /x true", 1, ""),
+        ] {
+            for (pids, more) in [("", ""), ("--unshare-pid", ", \"pid-namespace\": N")] {
+                let run = format!("{bwrap} {pids} --json-status-fd 3 {command} 3>status");
+                world.host(&run).exits(status);
+                let first = format!("{{ \"child-pid\": N, \"mnt-namespace\": N{more} }}\n");
+                world.host("sed '1s/[0-9][0-9]*/N/g' status").prints((first + last).trim_end());
+            }
+        }
+    });
+}
+
+#[test]
+fn the_command_waits_until_its_ids_are_mapped_and_it_is_told_to_go() {
+    with_both(|world, bwrap| {
+        let script = format!(
+            r#"mkfifo info mapped go; exec 4<>mapped 5<>go
+            {bwrap} --unshare-user --info-fd 3 --userns-block-fd 4 --block-fd 5 sh -c 'id -u; cat early' 3>info &
+            pid=$(sed -n 's/^    "child-pid": \([0-9]*\),$/\1/p' info)
+            echo deny >/proc/$pid/setgroups
+            echo 9 $(id -u) 1 >/proc/$pid/uid_map; echo 9 $(id -g) 1 >/proc/$pid/gid_map
+            echo >&4
+            until test -e /proc/$pid/root$PWD/go -a ! -e /proc/$pid/root/opt; do sleep 0.01; done
+            echo first >early; echo >&5; wait $!"#
+        );
+        world.host(&script).prints("9\nfirst");
+    });
+}
+
+#[test]
+fn what_the_command_leaves_running_goes_on_unless_the_box_dies_with_its_parent() {
+    with_both(|world, bwrap| {
+        let leave = "sh -c './napper 100 >/dev/null 2>&1 & until pgrep -x napper; do :; done'";
+        let run = |more| format!("{bwrap} --proc /proc --unshare-pid {more} {leave}");
+        world.host(&run("--die-with-parent")).succeeds();
+        assert!(eventually(|| world.states_of("napper").is_empty()));
+        world.host(&format!("{} >/dev/null 2>&1", run(""))).succeeds();
+        assert!(eventually(|| world.states_of("napper") == "S"));
+    });
+}
+
+#[test]
+fn the_box_dies_with_the_parent_only_if_asked() {
+    with_both(|world, bwrap| {
+        for (options, left) in [
+            ("--die-with-parent", ""),
+            ("--die-with-parent --unshare-pid", ""),
+            ("--die-with-parent --lock-file napper --chdir /", ""),
+            ("", "S"),
+        ] {
+            let options = options.replace("napper", "$PWD/napper");
+            let (_parent, pid) = world.start_host(&format!("{bwrap} {options} $PWD/napper 100; :"));
+            assert!(eventually(|| world.states_of("napper") == "S"));
+            world.host(&format!("kill -KILL {pid}")).succeeds();
+            assert!(eventually(|| world.states_of("napper") == left), "{options}");
+        }
+    });
+}
+
+#[test]
+fn the_lock_and_the_sync_descriptor_are_held_until_the_box_is_empty() {
+    with_both(|world, bwrap| {
+        let is_locked = || {
+            let lock =
+                "import fcntl; fcntl.lockf(open('lock', 'w'), fcntl.LOCK_EX | fcntl.LOCK_NB)";
+            world.run(&["python3", "-c", lock]).status != 0
+        };
+        world.host("touch lock; mkfifo sync go").succeeds();
+        let (mut reader, _) = world.start_host("cat sync; test -e ended; echo closed");
+        let leave = "sh -c '(cat go; touch ended) &' >/dev/null 2>&1";
+        let options = "--unshare-pid --lock-file $PWD/lock --sync-fd 3 3>sync";
+        world.host(&format!("{bwrap} {options} {leave}")).succeeds();
+        assert!(eventually(is_locked));
+        world.host("echo >go").succeeds();
+        reader.expect("closed");
+        assert!(eventually(|| !is_locked()));
+    });
+}
+
+#[test]
+fn a_pipe_that_the_command_closes_ends_for_its_reader() {
+    with_both(|world, bwrap| {
+        world.host("mkfifo pipe go").succeeds();
+        for pids in ["", "--unshare-pid"] {
+            let run = format!("{bwrap} {pids} sh -c 'echo said >&3; exec 3>&-; cat go' 3>pipe");
+            world.host(&format!("{run} & cat pipe; echo >go; wait")).prints("said");
+        }
+    });
+}
+
+#[test]
+fn a_box_can_join_the_namespaces_of_another() {
+    with_both(|world, bwrap| {
+        let first =
+            "unshare --map-root-user --pid --fork unshare --user --map-user=5 --map-group=5";
+        let (_first, holder) = world.start_host(&format!("exec {first} ./napper 100"));
+        assert!(eventually(|| world.states_of("napper") == "S"));
+        let join = |options: &str, script: &str| {
+            world.host(&format!(
+                "inner=/proc/$(pgrep -x napper)/ns
+                 {bwrap} --userns 3 {options} --proc /proc sh -c '{script}' \
+                     3</proc/{holder}/ns/user 4<$inner/user 5<$inner/pid 6>info"
+            ))
+        };
+        join("--uid 0 --gid 0", "id -u").prints("0");
+        join("--userns2 4", "id -u").prints("5");
+        join("--pidns 5", "cat /proc/1/comm").prints("napper");
+        join("--pidns 5 --unshare-pid", "echo $$").prints("2");
+        let own = "read _ _ _ parent _ <&7; grep -c \\\"child-pid\\\":.$parent, info";
+        let script = format!("exec 7</host/self/stat; {own}");
+        join("--pidns 5 --unshare-pid --info-fd 6 --bind /proc /host", &script).prints("1");
+    });
+}
+
+#[test]
+fn a_seccomp_program_holds_for_the_command_and_for_the_reaper() {
+    with_both(|world, bwrap| {
+        // Loads the call's number, and refuses the sockets' sending calls and mkdir's.
+        let refused = [libc::SYS_sendmsg, libc::SYS_sendto, libc::SYS_mkdirat];
+        let mut program = vec![(0x20, 0, 0)];
+        program.extend(refused.iter().flat_map(|&call| [(0x15, 1, call), (6, 0, 0x0005_0001)]));
+        program.push((6, 0, 0x7fff_0000));
+        let pack =
+            "import struct; open('bpf', 'wb').write(b''.join(struct.pack('HBBI', c, 0, j, k)";
+        world.run(&["python3", "-c", &format!("{pack} for c, j, k in {program:?}))")]).succeeds();
+        let make = r#"python3 -c "import os; os.mkdir(\"made\", dir_fd=os.open(\".\", 0))""#;
+        let wait = "until grep -q Seccomp:.2 /proc/1/status; do sleep 0.01; done";
+        let options = "--unshare-pid --proc /proc --seccomp 3 3<bpf";
+        world.host(&format!("{bwrap} {options} sh -c '{wait}; {make} || exit 9'")).exits(9);
+        world.host(&format!("{bwrap} sh -c '{make}'")).succeeds();
+    });
+}
+
+#[test]
+fn what_cannot_be_honoured_is_refused_by_name_with_a_fix() {
+    let world = World::new();
+    let many = "--overlay-src /usr ".repeat(61);
+    for (options, cause) in [
+        ("--exec-label x", "--exec-label is not supported"),
+        ("--file-label x", "--file-label is not supported"),
+        ("--robind a b", "did you mean `--ro-bind`?"),
+        ("--block-fd 7", "descriptor 7"),
+        ("--file 3 /f 3</dev/zero", "over 256 MiB"),
+        (&format!("{many} --ro-overlay /o"), "2 to 60"),
+        (
+            "--level-prefix --bind \"$(printf 'a\\033b')\" /x",
+            "<3>bwrap: cannot find the source a\\u{1b}b",
+        ),
+    ] {
+        world
+            .host(&format!("boxrun bwrap {SYSTEM} {options} true"))
+            .exits(1)
+            .says(cause)
+            .says("  ");
+    }
+    world.host("echo x | boxrun bwrap --args 0 true").exits(1).says("which is no option");
+    world.host("boxrun bwrap").exits(1).says("usage: bwrap");
+}
+
+#[test]
+fn the_help_has_every_option_of_bubblewraps() {
+    let world = World::new();
+    let options =
+        |program| world.host(&format!("{program} --help | grep -o '^    --[a-z0-9-]*' | sort"));
+    options("boxrun bwrap").prints(options("/usr/bin/bwrap").succeeds().stdout.trim_end());
+    world.host("boxrun bwrap --version").prints("bubblewrap 0.12.0");
+}

@@ -1,0 +1,121 @@
+//! The same command lines through Debian's bwrap and through boxrun must give the same box.
+
+use crate::support::{Dice, SYSTEM, World};
+
+const SCENE: &str = r#"
+chmod -R u+rwx scene 2>/dev/null || true; rm -rf scene; mkdir scene; cd scene
+mkdir -p a/sub b up work; echo one >a/f; echo two >b/g; ln -s a la
+printf '\6\0\0\0\0\0\377\177' >allow.bpf
+printf '%s\0' --dir /from-args --setenv FROM args >args
+"#;
+
+/// The status, all that the box could see, and what became of the host's files.
+fn outcome(world: &World, program: &str, options: &str) -> (bool, String) {
+    let describe = "python3 -IS -c \"$(cat /opt/harness/fixtures/describe_box.py)\"";
+    // Into files, since some of bwrap's failures leave a process that would hold a pipe open.
+    let script = format!(
+        "{SCENE} umask 027
+         {program} {SYSTEM} {options} {describe} $(readlink /proc/self/ns/*) \\
+             9</proc >../seen 2>../said || echo exit $?
+         cat ../seen
+         find . -path ./work -prune -o -printf '%p %M %s %l\\n' | sort"
+    );
+    let output = world.host(&script);
+    (!output.succeeds().stdout.starts_with("exit"), output.stdout)
+}
+
+/// For each line, whether its command ran.
+#[track_caller]
+fn compare(world: &World, lines: &[impl AsRef<str>]) -> Vec<bool> {
+    let only = |one: &str, other: &str| {
+        let lines = one.lines().filter(|line| other.lines().all(|it| it != *line));
+        Vec::from_iter(lines.take(6)).join("\n")
+    };
+    let (mut ran, mut report) = (Vec::new(), String::new());
+    for options in lines.iter().map(AsRef::as_ref) {
+        let (has_run, theirs) = outcome(world, "/usr/bin/bwrap", options);
+        let (_, ours) = outcome(world, "boxrun bwrap", options);
+        ran.push(has_run);
+        if ours != theirs {
+            let (lacking, extra) = (only(&theirs, &ours), only(&ours, &theirs));
+            report += &format!("== {options}\n-- only bwrap\n{lacking}\n-- only boxrun\n{extra}\n");
+        }
+    }
+    assert!(report.is_empty(), "{report}");
+    ran
+}
+
+#[test]
+fn chosen_lines_give_the_same_box_or_fail_alike() {
+    let lines = std::fs::read_to_string("tests/fixtures/bwrap-lines.txt").unwrap();
+    let lines = Vec::from_iter(lines.lines().filter(|line| line.starts_with(['-', '!'])));
+    assert!(lines.len() > 100);
+    let options = Vec::from_iter(lines.iter().map(|line| line.trim_start_matches('!')));
+    for (line, ran) in lines.iter().zip(compare(&World::new(), &options)) {
+        assert_eq!(ran, !line.starts_with('!'), "{line}");
+    }
+}
+
+/// A few options on a few names, so that they often meet.
+fn random_line(dice: &mut Dice) -> String {
+    let places = ["/a", "/a/f", "/a/sub/x", "/b", "/b/g", "/l", "/l/x", "/c/d/e", "c/../b/y", "/c"];
+    let sources = ["a", "a/f", "b", "b/g", "la", "a/sub", "nosuch"];
+    let modes = ["", "", "--perms 700", "--perms 751", "--perms 1705"];
+    let binds = ["--bind", "--ro-bind", "--dev-bind", "--bind-try", "--ro-bind-try"];
+    let flags = [
+        "--unshare-all",
+        "--unshare-pid",
+        "--unshare-ipc",
+        "--share-net",
+        "--new-session",
+        "--uid 7",
+        "--gid 0",
+        "--clearenv",
+        "--setenv HOME /a",
+        "--cap-add CAP_CHOWN",
+    ];
+    let mut line = String::new();
+    for fd in 3..5 + dice.below(4) {
+        let (at, mode) = (dice.pick(&places), dice.pick(&modes));
+        line += &match dice.below(14) {
+            0..3 => format!("{} {} {at} ", dice.pick(&binds), dice.pick(&sources)),
+            3..6 => format!("{mode} {} {at} ", dice.pick(&["--dir", "--tmpfs"])),
+            6 => format!("{mode} --file {fd} {at} {fd}<a/f "),
+            7 => format!("{mode} --ro-bind-data {fd} {at}.{fd} {fd}<b/g "),
+            8 => format!("--symlink {} {at} ", dice.pick(&["a", "/b", "../c", "/"])),
+            9 => format!(
+                "{} {at} ",
+                dice.pick(&["--dev", "--proc", "--overlay-src b --tmp-overlay"])
+            ),
+            10 => {
+                format!("--tmpfs /a {} /a ", dice.pick(&["--remount-ro", "--chmod 711", "--chdir"]))
+            }
+            _ => format!("{} ", dice.pick(&flags)),
+        };
+    }
+    line
+}
+
+#[test]
+fn random_lines_give_the_same_box_or_fail_alike() {
+    let number = |name, usual| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
+    let mut dice = Dice::new(number("BWRAP_SEED", 9));
+    let lines = Vec::from_iter((0..number("BWRAP_LINES", 60)).map(|_| random_line(&mut dice)));
+    let ran = compare(&World::new(), &lines);
+    assert!(ran.contains(&false) && ran.iter().filter(|&&ran| ran).count() > ran.len() / 2);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn roots_lines_give_the_same_box() {
+    let lines = [
+        "--dev /dev",
+        "--unshare-pid --proc /proc",
+        "--unshare-all --proc /proc --dev /dev",
+        "--unshare-user --cap-drop ALL",
+        "--cap-add CAP_CHOWN",
+        "--mqueue /m --overlay-src a --tmp-overlay /o",
+        "--uid 5",
+    ];
+    assert_eq!(compare(&World::of_root(), &lines), [true, true, true, true, true, true, false]);
+}
