@@ -7,7 +7,7 @@ use crate::policy::value::NetworkMode;
 use nix::sched::CloneFlags;
 use rustix::thread::CapabilitySet;
 use std::ffi::OsString;
-use std::os::fd::{OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::path::PathBuf;
 
 pub struct Enclosure {
@@ -69,7 +69,8 @@ pub struct IdMap {
 /// How the root is built.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rigour {
-    /// No link is followed, no later mount of the host's arrives, and the root ends up read-only.
+    /// No link is followed, what a step makes must be new, no later mount of the host's arrives,
+    /// and the root ends up read-only.
     Strict,
     /// Links on the way to a mount point are followed, within the box's root.
     AsWritten,
@@ -127,6 +128,21 @@ impl Enclosure {
             go_ahead: None,
             init: Init::Tends(*isolation),
         }
+    }
+
+    /// The descriptors that are of use only until the command may start.
+    pub fn spent_at_start(&self) -> Vec<RawFd> {
+        let Namespaces { user, next_user, pid_to_join, .. } = &self.namespaces;
+        let user = match user {
+            UserNamespace::Awaited(fd) | UserNamespace::Joined { namespace: fd, .. } => Some(fd),
+            UserNamespace::Host | UserNamespace::New(_) => None,
+        };
+        let next_user = match next_user {
+            Some(NextUserNamespace::Joined(fd)) => Some(fd),
+            Some(NextUserNamespace::New { .. }) | None => None,
+        };
+        let all = [user, next_user, pid_to_join.as_ref(), self.go_ahead.as_ref()];
+        all.into_iter().flatten().map(AsRawFd::as_raw_fd).collect()
     }
 
     pub fn isolation(&self) -> Option<&Isolation> {

@@ -13,6 +13,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 const MAX_DESCRIPTORS: usize = 64;
+const MAX_RESERVED: usize = 1 << 20;
 const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS));
 #[cfg(target_os = "linux")]
 const RECEIVING: RecvFlags = RecvFlags::CMSG_CLOEXEC;
@@ -79,8 +80,12 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
             descriptors.iter().try_for_each(|fd| fcntl_setfd(fd, FdFlags::CLOEXEC))?;
         }
         (&self.socket).read_exact(&mut header[length..])?;
-        let mut body = vec![0; usize::from_ne_bytes(header)];
-        (&self.socket).read_exact(&mut body)?;
+        // A command that traces its reaper can send any length, so memory follows what arrives.
+        let length = usize::from_ne_bytes(header);
+        let mut body = Vec::with_capacity(length.min(MAX_RESERVED));
+        if (&self.socket).take(length as u64).read_to_end(&mut body)? < length {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
         Ok(Some((postcard::from_bytes(&body).map_err(io::Error::other)?, descriptors)))
     }
 }
@@ -128,5 +133,20 @@ pub mod raw_path {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
         Ok(std::ffi::OsStr::from_bytes(<&[u8]>::deserialize(deserializer)?).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_false_length_is_an_error() {
+        let (sender, receiver) = pair::<u8, ()>().unwrap();
+        sender.send(&7).unwrap();
+        retry_write(sender.as_fd(), &usize::MAX.to_ne_bytes()).unwrap();
+        sender.hang_up();
+        assert_eq!(receiver.receive().unwrap().unwrap().0, 7);
+        assert_eq!(receiver.receive().unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
     }
 }

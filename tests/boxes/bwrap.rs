@@ -122,6 +122,38 @@ fn a_pipe_that_the_command_closes_ends_for_its_reader() {
 }
 
 #[test]
+fn the_reaper_holds_no_folder_of_the_hosts() {
+    with_both(|world, bwrap| {
+        // A reaper keeps its streams, so what it had as one would stay.
+        let script = "test -d /proc/1/fd -a -d /given; ! test -d /proc/1/fd/0";
+        let options = "--unshare-pid --proc /proc --ro-bind-fd 0 /given";
+        world.host(&format!("{bwrap} {options} sh -ec '{script}' <.")).succeeds();
+    });
+}
+
+#[test]
+fn the_reaper_holds_no_namespace_that_it_has_joined() {
+    let world = World::new();
+    let (_first, holder) = world.start_host("exec unshare --map-root-user sleep 100");
+    world.host(&format!("until grep -q . /proc/{holder}/gid_map; do sleep 0.01; done")).succeeds();
+    let run = format!("boxrun bwrap {SYSTEM} --userns 0 --unshare-pid --proc /proc");
+    let script = "test -d /proc/1/fd; ! test -L /proc/1/fd/0";
+    world.host(&format!("{run} sh -ec '{script}' </proc/{holder}/ns/user")).succeeds();
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_kernels_controls_are_covered_in_a_new_proc_where_the_hosts_are_read_only() {
+    let world = World::of_root();
+    for program in ["/usr/bin/bwrap", "boxrun bwrap"] {
+        let run = format!("{program} {SYSTEM} --unshare-pid --proc /proc");
+        let look = "grep -c \" /proc/irq ro,\" /proc/self/mountinfo";
+        let script = format!("mount --bind -o ro /proc/irq /proc/irq; {run} {look}");
+        world.host(&format!("unshare --mount sh -ec '{script}'")).prints("1");
+    }
+}
+
+#[test]
 fn a_box_can_join_the_namespaces_of_another() {
     with_both(|world, bwrap| {
         let first =

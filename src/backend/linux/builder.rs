@@ -34,17 +34,20 @@ impl Builder {
     }
 
     pub fn carry_out(&mut self, Step { at, op }: &Step) -> io::Result<()> {
+        if self.rigour == Rigour::Strict && at.file_name().is_none() {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
         let mount = match op {
             Op::Ways(mode) => return self.make_ways(at, *mode),
             Op::Make(..) | Op::File { .. } | Op::Blank { .. } | Op::Link(_) => {
-                return create(self.inside.parent_of(at)?, op);
+                return create(self.inside.parent_of(at)?, op, self.rigour);
             }
             Op::Chmod(_) | Op::Expect { .. } | Op::Seal => return self.alter(at, op),
             Op::Bind(source, access) => self.bind_host(source, attributes(*access))?,
             Op::BindDevices(source) => self.bind_host(source, NO_SUID)?,
             Op::Rebind(source, access) => self.inside.bind(source, *access)?,
             Op::Data { contents, mode, access } => with_scratch(|scratch| {
-                new_file((scratch, "data".as_ref()), *mode)?.write_all(contents)?;
+                new_file((scratch, "data".as_ref()), *mode, Rigour::Strict)?.write_all(contents)?;
                 Mount::bind(scratch, "data".as_ref(), attributes(*access))
             })?,
             Op::Tmpfs { mode, size, .. } => {
@@ -181,32 +184,37 @@ fn with_scratch(make: impl FnOnce(BorrowedFd) -> io::Result<Mount>) -> io::Resul
 
 type Place<'a> = (BorrowedFd<'a>, &'a OsStr);
 
-fn create(place @ (folder, name): Place, op: &Op) -> io::Result<()> {
+fn create(place @ (folder, name): Place, op: &Op, rigour: Rigour) -> io::Result<()> {
     match op {
-        Op::Make(kind, mode) => make(place, *kind, Mode::from_raw_mode(*mode)),
-        Op::File { contents, mode } => new_file(place, *mode)?.write_all(contents),
+        Op::Make(kind, mode) => make(place, *kind, Mode::from_raw_mode(*mode), rigour),
+        Op::File { contents, mode } => new_file(place, *mode, rigour)?.write_all(contents),
         Op::Blank { size, executable } => {
-            new_file(place, if *executable { 0o755 } else { 0o644 })?.set_len(*size)
+            new_file(place, if *executable { 0o755 } else { 0o644 }, rigour)?.set_len(*size)
         }
         Op::Link(target) => Ok(fs::symlinkat(target, folder, name).or_else(|error| {
             let found = fs::readlinkat(folder, name, []).map_err(|_| error)?;
-            (found.as_bytes() == target.as_os_str().as_encoded_bytes()).then_some(()).ok_or(error)
+            let is_same = found.as_bytes() == target.as_os_str().as_encoded_bytes();
+            (is_same && rigour == Rigour::AsWritten).then_some(()).ok_or(error)
         })?),
         _ => Err(io::ErrorKind::InvalidInput.into()),
     }
 }
 
-fn new_file((folder, name): Place, mode: u32) -> io::Result<File> {
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC | OFlags::NOFOLLOW;
-    Ok(fs::openat(folder, name, flags | OFlags::CLOEXEC, Mode::from_raw_mode(mode))?.into())
+fn new_file((folder, name): Place, mode: u32, rigour: Rigour) -> io::Result<File> {
+    let if_there = match rigour {
+        Rigour::Strict => OFlags::EXCL,
+        Rigour::AsWritten => OFlags::TRUNC | OFlags::NOFOLLOW,
+    };
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC | if_there;
+    Ok(fs::openat(folder, name, flags, Mode::from_raw_mode(mode))?.into())
 }
 
-fn make((folder, name): Place, kind: Kind, mode: Mode) -> io::Result<()> {
+fn make((folder, name): Place, kind: Kind, mode: Mode, rigour: Rigour) -> io::Result<()> {
     let made = match kind {
         Kind::Folder => fs::mkdirat(folder, name, mode),
         Kind::File => fs::mknodat(folder, name, FileType::RegularFile, mode, 0),
     };
-    if made != Err(Errno::EXIST) {
+    if made != Err(Errno::EXIST) || rigour == Rigour::Strict {
         return Ok(made?);
     }
     let found = fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?;
@@ -215,5 +223,28 @@ fn make((folder, name): Place, kind: Kind, mode: Mode) -> io::Result<()> {
         (FileType::Directory, Kind::File) => Err(Errno::ISDIR.into()),
         (FileType::Directory, Kind::Folder) | (_, Kind::File) => Ok(()),
         (_, Kind::Folder) => Err(Errno::NOTDIR.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_policys_step_takes_nothing_that_is_already_there() {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = File::open(scratch.path()).unwrap();
+        for (name, op) in [
+            ("folder", Op::FOLDER),
+            ("empty", Op::FILE),
+            ("file", Op::File { contents: b"text".into(), mode: 0o644 }),
+            ("blank", Op::Blank { size: 1, executable: false }),
+            ("link", Op::Link("target".into())),
+        ] {
+            let create = |rigour| create((folder.as_fd(), name.as_ref()), &op, rigour);
+            create(Rigour::Strict).unwrap();
+            assert_eq!(create(Rigour::Strict).unwrap_err().kind(), io::ErrorKind::AlreadyExists);
+            create(Rigour::AsWritten).unwrap();
+        }
     }
 }

@@ -87,6 +87,8 @@ impl First<'_> {
         filter.as_ref().map(seccomp::install).transpose().during(Stage::Seccomp)?;
         let go_ahead = enclosure.go_ahead.as_ref().map(namespaces::await_input);
         go_ahead.transpose().during(Stage::Supervise)?;
+        // Before the fork, since the command can open what a reaper holds.
+        process::close_these(&enclosure.spent_at_start());
         enter_working_directory(&mut work.launch)?;
 
         match &enclosure.init {

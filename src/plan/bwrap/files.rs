@@ -5,10 +5,11 @@ use crate::plan::{Op, Step, Upper};
 use crate::policy::view::{Access, Kind};
 use crate::sys::dir::descriptor_path;
 use rustix::fs::{self, FileType, Stat};
+use rustix::io::Errno;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
@@ -42,6 +43,16 @@ pub enum Action {
     Dev(PathBuf),
     /// One that needs nothing from the host.
     Plain(Step),
+}
+
+impl Action {
+    /// The one that names its source. Only the supervisor needs it.
+    pub fn descriptor(&self) -> Option<RawFd> {
+        match self {
+            Self::Bind { source: Source::Descriptor(file), .. } => Some(file.as_raw_fd()),
+            _ => None,
+        }
+    }
 }
 
 pub enum Source {
@@ -153,7 +164,12 @@ impl List {
             if has_own_pids { Op::Proc } else { Op::Bind(of_host.into(), Access::Writable) };
         self.add(at, [Op::Ways(PRIVATE), Op::FOLDER, mount]);
         for name in KERNEL_CONTROLS {
-            if fs::access(of_host.join(name), fs::Access::WRITE_OK).is_ok() {
+            let is_writable = match fs::access(of_host.join(name), fs::Access::WRITE_OK) {
+                // A container's read-only covers do not carry over to a new /proc.
+                Err(Errno::ROFS) => has_own_pids,
+                outcome => outcome.is_ok(),
+            };
+            if is_writable {
                 let at = Path::new("/").join(at).join(name);
                 self.add(&at, [Op::Rebind(at.clone(), Access::Readonly)]);
             }

@@ -58,7 +58,11 @@ pub struct Unshare {
 
 impl Processes {
     /// `withheld` are descriptors that the box must not hold.
-    pub fn enclosure(self, actions: &[Action], withheld: Vec<RawFd>) -> Result<Enclosure, Failure> {
+    pub fn enclosure(
+        self,
+        actions: &[Action],
+        mut withheld: Vec<RawFd>,
+    ) -> Result<Enclosure, Failure> {
         if getuid() != geteuid() {
             return Err(Failure::new("setuid use is not supported").hint("remove the setuid bit"));
         }
@@ -68,6 +72,9 @@ impl Processes {
         self.check(real, is_new_user)?;
         let at_birth = self.new_namespaces(is_new_user);
         let capabilities = self.capabilities(real);
+        // From a folder of the host's, `..` leads to all of it. That these close on exec is not
+        // enough: /proc/self/fd can be the working directory, and a reaper never executes.
+        withheld.extend(actions.iter().filter_map(Action::descriptor));
 
         let wanted = Ids { uid: self.uid.unwrap_or(real.uid), gid: self.gid.unwrap_or(real.gid) };
         // With --dev, bubblewrap builds the box as root of one user namespace, and runs the command
