@@ -61,7 +61,15 @@ impl Failure {
     /// An error's cause with its context, and its fix if it has one.
     pub fn message_of(error: &anyhow::Error) -> Message {
         let hints = error.downcast_ref::<Self>().map(|failure| failure.message.hints.clone());
-        Message { headline: format!("{error:#}"), hints: hints.unwrap_or_default() }
+        let (headline, mut hints) = (format!("{error:#}"), hints.unwrap_or_default());
+        // Any step can meet a shortage, and by now most have turned their errno into text.
+        let names_limit = hints.iter().any(|hint| hint.contains("ulimit -n"));
+        if headline.contains("Too many open files") && !names_limit {
+            hints.insert(0, "raise the limit on open files, as with `ulimit -n 1024`".into());
+        } else if headline.contains("No space left on device") && hints.is_empty() {
+            hints.push("free some space on that disk; `boxrun gc` removes old checkpoints".into());
+        }
+        Message { headline, hints }
     }
 
     /// Suggests the name nearest to a misspelt one, or lists them all.

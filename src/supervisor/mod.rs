@@ -120,12 +120,17 @@ impl Starting {
 }
 
 fn write_state(plan: &Plan) -> Result<()> {
+    let cannot = |action: &str, path: &Path, error| {
+        Failure::new(format!("cannot {action} {}: {error}", path.display()))
+            .hint("check that its folder is writable and has room")
+    };
     for folder in &plan.folders {
-        Dir::create(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        Dir::create(folder).map_err(|error| cannot("create", folder, error))?;
     }
-    plan.records.iter().try_for_each(|(path, contents)| {
-        dir::save(path, contents).with_context(|| format!("cannot write {}", path.display()))
-    })
+    for (path, contents) in &plan.records {
+        dir::save(path, contents).map_err(|error| cannot("write", path, error))?;
+    }
+    Ok(())
 }
 
 /// Says `what` became of `path`, which is on the run's shelf, and how to get it back.
