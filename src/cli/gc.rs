@@ -74,7 +74,7 @@ fn tidy(here: &Places, state: &ProjectState, args: &Args) -> io::Result<u64> {
         }
     }
     if !state.folder.join("runs").exists() && !state.folder.join("store").exists() {
-        return Ok(0);
+        return gc::without_checkpoints(places, args.dry_run);
     }
 
     let garbage = Garbage::find(places, Effort::Full)?;

@@ -124,7 +124,7 @@ impl Dir {
 
     /// Replaces `name` in one step: a reader sees the old file or all of the new one.
     pub fn replace(&self, name: &OsStr, contents: &[u8], mode: u32) -> io::Result<()> {
-        let draft = OsString::from(format!(".boxrun-{}", unique_name()));
+        let draft = OsString::from(format!("{DRAFT_PREFIX}{}", unique_name()));
         // Closed first: a box's supervisor takes a writer after the rename for the box.
         let written = self.new_file(&draft, mode).and_then(|mut file| file.write_all(contents));
         let written = written.and_then(|()| self.rename(&draft, self, name));
@@ -266,6 +266,9 @@ pub fn unique_name() -> String {
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
     format!("{now:x}-{:x}-{:x}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
 }
+
+/// How the name of a file starts until [`Dir::replace`] has put it in place.
+pub const DRAFT_PREFIX: &str = ".boxrun-";
 
 /// Writes a file of boxrun's own in one step, making its folder if need be.
 pub fn save(path: &Path, contents: &[u8]) -> io::Result<()> {

@@ -57,6 +57,7 @@ mod seatbelt_files;
 mod seatbelt_services;
 mod seatbelt_snapshots;
 mod seccomp;
+mod shortages;
 mod summary;
 mod support;
 mod switches;

@@ -1,5 +1,6 @@
 //! Keeps the state folder bounded. Only what [`retention`] lets go is removed unasked.
 
+mod leftovers;
 pub mod projects;
 pub mod retention;
 mod usage;
@@ -64,6 +65,7 @@ impl Garbage {
                 paths.push(shelf);
             }
         }
+        paths.extend(leftovers::find(places));
         let mut held_back = None;
         if effort == Effort::Full || !checkpoints.is_empty() {
             match unused_contents(places, &store, &kept) {
@@ -97,6 +99,16 @@ pub fn now_and_then(places: &Places, progress: super::snapshot::Progress) -> io:
     }
     Garbage::find(places, Effort::Quick)?.remove(progress)?;
     dir::save(&stamp, b"")
+}
+
+/// Collects in a project that has no store, and makes none. Gives the bytes freed.
+pub fn without_checkpoints(places: &Places, dry_run: bool) -> io::Result<u64> {
+    let paths = leftovers::find(places);
+    let bytes = paths.iter().map(|path| size_of(path)).sum();
+    if !dry_run {
+        paths.iter().try_for_each(|path| remove(path))?;
+    }
+    Ok(bytes)
 }
 
 /// Removes one of boxrun's own files or folders, following no link inside it.
