@@ -1,4 +1,4 @@
-.PHONY: build test test-agents test-windows lint lint-targets bench fuzz
+.PHONY: build test test-agents test-windows lint lint-targets bench stress fuzz
 
 build:
 	cargo build --locked --release
@@ -36,6 +36,11 @@ lint-targets:
 bench: build
 	scripts/install-deps bench
 	scripts/bench/run $(ONLY)
+
+# `make stress ONLY=kills` runs one scenario of docs/endurance.md.
+stress: build
+	scripts/install-deps test
+	scripts/stress/run $(ONLY)
 
 # The property tests of the parsers that face the box, with a new seed and many more cases.
 fuzz:
