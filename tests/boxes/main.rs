@@ -31,6 +31,7 @@ mod limits;
 mod log;
 mod logins;
 mod macos_runs;
+mod manual;
 mod missing_paths;
 mod namespaces;
 mod network;
