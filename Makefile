@@ -1,7 +1,19 @@
-.PHONY: build test test-agents test-windows lint lint-targets bench stress fuzz
+.PHONY: build install dist test test-agents test-install test-windows lint lint-targets bench stress fuzz
+
+PREFIX ?= /usr/local
+TARGET_DIR = $(or $(CARGO_TARGET_DIR),target)
+BOXRUN = $(TARGET_DIR)/release/boxrun
+DIST = $(TARGET_DIR)/dist
 
 build:
 	cargo build --locked --release
+
+# Under sudo, this takes what `make` has built.
+install: $(if $(SUDO_USER),,build)
+	scripts/package/install "$(BOXRUN)" "$(DESTDIR)$(PREFIX)"
+
+dist: build
+	scripts/package/dist "$(BOXRUN)" "$(DIST)"
 
 # The tests marked "needs root" check a box that root starts; the others drop root themselves.
 test:
@@ -18,6 +30,10 @@ test-agents:
 	scripts/install-deps agents
 	cargo build --locked
 	scripts/test-agents/run $(ONLY)
+
+# `cargo install` of the last commit, from git and from the packaged crate.
+test-install:
+	scripts/package/test-cargo-install
 
 # The real boxrun.exe, under Wine. ONLY works as above.
 test-windows:

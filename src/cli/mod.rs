@@ -21,6 +21,7 @@ mod hook;
 mod init;
 mod learn;
 mod log;
+mod man;
 mod options;
 mod output;
 mod overview;
@@ -95,6 +96,9 @@ enum Command {
     Doctor(doctor::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
+    /// Write the manual pages
+    #[command(hide = true)]
+    Man(man::Args),
     /// Show a run's policy, hosts, refusals and exit
     Log(log::Args),
     /// List the running boxes
@@ -118,14 +122,16 @@ struct PlainRun {
 }
 
 fn parse() -> Command {
-    // Bubblewrap's words pass as they are, a `--` too, and as quickly as can be.
-    let mut words = std::env::args_os();
+    let mut words = std::env::args_os().peekable();
+    // Bubblewrap's words pass as they are, a `--` too.
     let is_link = words.next().is_some_and(|name| Path::new(&name).ends_with("bwrap"));
-    if is_link || words.next().is_some_and(|word| word == "bwrap") {
+    if is_link || words.next_if_eq("bwrap").is_some() {
         return Command::Bwrap { args: words.collect() };
     }
-    let starts_with_flag =
-        std::env::args_os().nth(1).is_some_and(|word| word.as_encoded_bytes().starts_with(b"-"));
+    if words.next_if_eq("--").is_some() {
+        return Command::Run(run::Args::of_command(words.collect()));
+    }
+    let starts_with_flag = words.next().is_some_and(|it| it.as_encoded_bytes().starts_with(b"-"));
     if starts_with_flag && let Ok(PlainRun { run }) = PlainRun::try_parse() {
         return Command::Run(run);
     }
@@ -155,6 +161,7 @@ pub fn main() -> ExitCode {
         Command::Wrap(args) => wrap::main(args),
         Command::Doctor(args) => doctor::main(args),
         Command::Completions(args) => completions::main(args),
+        Command::Man(args) => man::main(args),
         Command::Log(args) => log::main(args),
         Command::Ps(args) => ps::main(args),
         Command::Allow(args) => allow::main(args),

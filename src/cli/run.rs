@@ -12,7 +12,7 @@ use crate::workspace::gc::projects;
 use anyhow::Result;
 use std::ffi::OsString;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Args {
     /// Run PROG in place of the profile's command
     #[arg(long, value_name = "PROG")]
@@ -34,6 +34,12 @@ pub struct Args {
     /// The command; with a profile that has one, its arguments
     #[arg(last = true, help_heading = None)]
     args: Vec<OsString>,
+}
+
+impl Args {
+    pub fn of_command(args: Vec<OsString>) -> Self {
+        Self { args, ..Self::default() }
+    }
 }
 
 pub fn main(args: Args) -> Result<u8> {

@@ -1,4 +1,4 @@
-//! The tables in profiles/data/, each parsed when it is first needed.
+//! The tables in profiles/data/, each parsed when it is first needed. build.rs has made JSON of them.
 
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -7,20 +7,20 @@ use std::sync::LazyLock;
 macro_rules! table {
     ($name:ident: $type:ty = $file:literal) => {
         pub static $name: LazyLock<$type> = LazyLock::new(|| {
-            toml::from_str(include_str!(concat!("../../profiles/data/", $file)))
+            serde_json::from_str(include_str!(concat!(env!("OUT_DIR"), "/", $file, ".json")))
                 .expect("the unit tests parse every embedded table")
         });
     };
 }
 
-table!(RULES: Rules = "rules.toml");
-table!(SYSTEM: System = "system.toml");
-table!(MACOS: Macos = "macos.toml");
-table!(PATHS: Paths = "paths.toml");
-table!(HOSTS: BTreeMap<String, Vec<String>> = "hosts.toml");
-table!(INSTALLS: Installs = "installs.toml");
-table!(PROGRAMS: Programs = "programs.toml");
-table!(RUNNABLE: Runnable = "runnable.toml");
+table!(RULES: Rules = "rules");
+table!(SYSTEM: System = "system");
+table!(MACOS: Macos = "macos");
+table!(PATHS: Paths = "paths");
+table!(HOSTS: BTreeMap<String, Vec<String>> = "hosts");
+table!(INSTALLS: Installs = "installs");
+table!(PROGRAMS: Programs = "programs");
+table!(RUNNABLE: Runnable = "runnable");
 
 /// What every box sees of the operating system.
 #[derive(Deserialize)]
