@@ -4,6 +4,7 @@ import shutil
 import statistics
 from pathlib import Path
 
+import peers
 from harness import ROUNDS, Comparison
 
 SPEED_TARGET = 0.6
@@ -33,20 +34,24 @@ def measure(host):
     profile.write_text('extends = "default"\nnetwork.allow = ["server.test:8080"]\n')
     box = [host.boxrun, "-p", str(profile), "--net", "allowlist", "--"]
 
-    def compare(load):
-        """The load's median time with no box, then in one without and with the proxy."""
-        ways = [([], "direct"), (box, "direct"), (box, "proxy")]
-        samples = [[] for _ in ways]
+    def times(load, ways):
+        """The load's median time after each prefix, and by its route."""
+        samples = {name: [] for name in ways}
         for _ in range(ROUNDS):
-            for times, (prefix, route) in zip(samples, ways):
+            for name, (prefix, route) in ways.items():
                 command = [*prefix, "python3", "network_load.py", load, route]
-                times.append(float(host.run(*command, network=TWO_HOSTS)))
-        direct, *boxed = map(statistics.median, samples)
-        return [(route, time, direct) for route, time in zip(("transparent", "proxy"), boxed)]
+                samples[name].append(float(host.run(*command, network=TWO_HOSTS)))
+        return {name: statistics.median(taken) for name, taken in samples.items()}
 
-    for route, time, direct in compare("download"):
-        yield Comparison(f"1 GiB download, {route}", time, "direct", direct, 1 / SPEED_TARGET)
-    for route, time, direct in compare("connection"):
-        yield Comparison(f"added to a connection, {route}", time - direct, "limit", ADDED_TARGET, 1)
-    for route, time, direct in compare("streams"):
-        yield Comparison(f"1,000 checked streams, {route}", time, "direct", direct)
+    routes = {"transparent": (box, "direct"), "proxy": (box, "proxy")}
+    ways = {"direct": ([], "direct"), **routes}
+    others = {name: (peer, "proxy") for name, peer in peers.commands(host, "server.test").items()}
+    download = times("download", ways | others)
+    connection, streams = times("connection", ways), times("streams", ways)
+    for route in routes:
+        case, added = f"1 GiB download, {route}", connection[route] - connection["direct"]
+        yield Comparison(case, download[route], "direct", download["direct"], 1 / SPEED_TARGET)
+        for name in others:
+            yield Comparison(case, download[route], name, download[name], target=1)
+        yield Comparison(f"added to a connection, {route}", added, "limit", ADDED_TARGET, 1)
+        yield Comparison(f"1,000 checked streams, {route}", streams[route], "direct", streams["direct"])

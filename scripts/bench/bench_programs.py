@@ -17,9 +17,9 @@ def is_plain_program(path):
         return file.read(4) == b"\x7fELF"
 
 
-def plain_programs():
+def plain_programs(count=COUNT):
     programs = [path.name for path in sorted(Path("/usr/bin").iterdir()) if is_plain_program(path)]
-    return ["true", *(name for name in programs if name.isalnum() and name != "true")][:COUNT]
+    return ["true", *(name for name in programs if name.isalnum() and name != "true")][:count]
 
 
 def measure(host):
@@ -34,4 +34,4 @@ def measure(host):
         bubblewrap.same_box(host, flags),
         runs=20,
     )
-    yield Comparison(f"{len(names)} allowed programs", ours, "bwrap, a bind each", same, target=0.2)
+    yield Comparison(f"{len(names)} allowed programs", ours, "bwrap, a bind each", same, target=1 / 6)

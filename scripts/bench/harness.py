@@ -21,29 +21,36 @@ ROUNDS = 5
 
 @dataclass
 class Comparison:
-    """boxrun's time beside another's, in seconds. `target` is the highest acceptable ratio."""
+    """boxrun's time beside another's, in seconds. `target` is the highest acceptable ratio.
+
+    With a `unit`, the two figures are counts of that, and not times.
+    """
 
     case: str
     time: float
     rival: str
     rival_time: float
     target: float | None = None
+    unit: str | None = None
 
     def ratio(self):
-        return self.time / self.rival_time
+        return self.time / self.rival_time if self.time else 0
 
     def is_met(self):
         return self.target is None or self.ratio() <= self.target
+
+    def show(self, figure):
+        return f"{figure:7.1f} {self.unit}" if self.unit else f"{figure * 1000:7.2f} ms"
 
     def cells(self):
         verdict = "met" if self.is_met() else "MISSED"
         return (
             self.case,
-            f"{self.time * 1000:6.2f} ms",
+            self.show(self.time),
             self.rival,
-            f"{self.rival_time * 1000:6.2f} ms",
-            f"{self.ratio():.2f}",
-            "" if self.target is None else f"{self.target:.2f} or less: {verdict}",
+            self.show(self.rival_time),
+            f"{self.ratio():.3f}",
+            "" if self.target is None else f"{self.target:.3f} or less: {verdict}",
         )
 
 
@@ -94,14 +101,14 @@ class Host:
         identity = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
         self.run("git", *identity, "-c", "gc.auto=0", "commit", "-qm", "Start")
 
-    def time(self, *commands, runs=40, prepare=None):
+    def time(self, *commands, runs=40, prepare=None, network=None):
         """Each command's median time. They take turns, so that a busy spell slows them alike."""
         report = self.home / "hyperfine.json"
         options = ["-N", "--warmup=5", f"--runs={runs}", f"--export-json={report}"]
         options += [f"--prepare={prepare}"] if prepare else []
         samples = [[] for _ in commands]
         for _ in range(ROUNDS):
-            self.run("hyperfine", *options, *map(shlex.join, commands))
+            self.run("hyperfine", *options, *map(shlex.join, commands), network=network)
             for times, result in zip(samples, json.loads(report.read_text())["results"]):
                 times += result["times"]
         return [statistics.median(times) for times in samples]
