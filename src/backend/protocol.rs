@@ -9,13 +9,15 @@ use std::time::Duration;
 pub enum Order {
     /// Start on these steps, which the plan is likely to have.
     Begin(Vec<Step>),
-    /// The host is ready: build the root and start the command. Comes with the doors of the
-    /// cgroups that the command is to join.
+    /// The host is ready: build the root. Comes with the doors of the cgroups that
+    /// the command is to join.
     Build {
         tree: Box<Mounts>,
         launch: Launch,
         process_rlimit: Option<u32>,
     },
+    /// The run is on record, so its command may start.
+    Start,
     Signal(i32, Recipient),
     /// Give the terminal to the command, which has stopped to ask for it.
     Foreground,

@@ -91,6 +91,11 @@ impl Network {
         filter.allow(pattern)
     }
 
+    /// Calls `wait` with the sockets on which work would come. `None` if there is work already.
+    pub fn while_idle<T>(&self, wait: impl FnOnce(&[BorrowedFd]) -> T) -> Option<T> {
+        Some(wait(&locked(&self.entrance).as_ref()?.awaited()?))
+    }
+
     /// Serves the box until `done` rings.
     pub fn serve(&self, done: &Bell) -> io::Result<()> {
         let Some(entrance) = locked(&self.entrance).take() else { return Ok(()) };

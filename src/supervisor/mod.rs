@@ -30,13 +30,11 @@ use crate::sys::dir::{self, Dir};
 use crate::sys::process;
 use crate::workspace::RunId;
 use anyhow::{Context, Result, bail};
-use mailbox::Mailbox;
 use nix::sys::signal::Signal;
 use presence::Presence;
 use rustix::fs::{FileType, fstat};
 use session::Session;
 use std::path::Path;
-use std::sync::Arc;
 use terminal::Terminal;
 
 /// How the supervisor tells the user something.
@@ -105,14 +103,14 @@ impl Starting {
     ) -> Result<u8> {
         let Self { backend, terminal, witness } = self;
         let signals = session::take_signals().context("cannot take over signals")?;
-        let mailbox = Arc::new(Mailbox::new()?);
-        let presence = Presence::announce(places, loaded, run, &plan.launch.argv[0], mailbox);
+        let presence = Presence::new(places, loaded, run, &plan.launch.argv[0])?;
         let session = Session { signals, terminal, mailbox: &presence.mailbox, say, witness };
         let outcome = write_state(&plan).and_then(|()| match backend {
             #[cfg(target_os = "linux")]
             Backend::Linux(running) => linux::supervise(&running, plan, places, &presence, session),
             Backend::Macos => macos::supervise(plan, places, &presence, session),
         });
+        presence.announce();
         presence.log.finish(outcome.as_ref().map_or_else(status::of_error, |&status| status));
         presence.mailbox.take().iter().for_each(say);
         outcome

@@ -10,49 +10,65 @@ use crate::net::Network;
 use crate::policy::hosts::HostPattern;
 use crate::policy::value::TextValue;
 use crate::workspace::RunId;
-use std::ffi::OsStr;
-use std::sync::Arc;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::sync::{Arc, OnceLock};
 
-pub struct Presence {
+pub struct Presence<'a> {
     pub run: RunId,
     pub log: Arc<Log>,
     pub mailbox: Arc<Mailbox>,
-    listing: Option<Listing>,
+    places: &'a Places,
+    loaded: &'a Loaded,
+    program: OsString,
+    /// Set by `announce`.
+    listing: OnceLock<Option<Listing>>,
 }
 
-impl Presence {
-    /// Nothing here is a guarantee of the box's, so what fails only warns.
-    pub fn announce(
-        places: &Places,
-        loaded: &Loaded,
+impl<'a> Presence<'a> {
+    /// Touches no file.
+    pub fn new(
+        places: &'a Places,
+        loaded: &'a Loaded,
         run: &RunId,
         program: &OsStr,
-        mailbox: Arc<Mailbox>,
-    ) -> Self {
-        let (run, start) = (run.clone(), Start::new(loaded, program));
+    ) -> io::Result<Self> {
+        let mailbox = Arc::new(Mailbox::new()?);
+        let log = Arc::new(Log::new(run, places, mailbox.clone()));
+        let (run, program) = (run.clone(), program.into());
+        Ok(Self { run, log, mailbox, places, loaded, program, listing: OnceLock::new() })
+    }
+
+    /// Lists the run and starts its log, unless that has been done.
+    pub fn announce(&self) -> Option<&Listing> {
+        self.listing.get_or_init(|| self.publish()).as_ref()
+    }
+
+    /// Nothing here is a guarantee of the box's, so what fails only warns.
+    fn publish(&self) -> Option<Listing> {
+        let (places, start) = (self.places, Start::new(self.loaded, &self.program));
         let entry = Entry {
-            run: run.to_string(),
+            run: self.run.to_string(),
             pid: std::process::id(),
             started: record::now(),
             project: places.own_project().to_string_lossy().into(),
             profile: start.profile.clone(),
             program: start.program.clone(),
-            network: loaded.policy.network.value.to_string(),
+            network: self.loaded.policy.network.value.to_string(),
         };
         let listing = Listing::new(places, &entry).inspect_err(|error| {
             let cause = format!("`boxrun ps` and `boxrun allow` will not find this box: {error}");
             let fix = format!("check that {} is writable and has room", places.show(&places.state));
-            mailbox.post(Message::new(cause).hint(fix));
+            self.mailbox.post(Message::new(cause).hint(fix));
         });
-        let log = Arc::new(Log::new(&run, places, mailbox.clone()));
-        log.record(Record::Start(start));
-        Self { run, log, mailbox, listing: listing.ok() }
+        self.log.record(Record::Start(start));
+        listing.ok()
     }
 
     /// Returns when `done` rings.
-    pub fn serve(&self, places: &Places, network: Option<&Network>, done: &Bell) {
-        if let Some(listing) = &self.listing {
-            listing.serve(places, done, |request| self.answer(request, network));
+    pub fn serve(&self, network: Option<&Network>, done: &Bell) {
+        if let Some(listing) = self.announce() {
+            listing.serve(self.places, done, |request| self.answer(request, network));
         }
     }
 

@@ -4,16 +4,18 @@
 use super::home::Prepared;
 use super::mailbox::Bell;
 use super::presence::Presence;
-use crate::config::Places;
 use crate::failure::Message;
 use crate::net::Network;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::thread::{Builder, Scope};
+
+const MOMENT: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
 #[derive(Clone, Copy)]
 pub struct Services<'a> {
-    pub places: &'a Places,
-    pub presence: &'a Presence,
+    pub presence: &'a Presence<'a>,
     pub home: &'a Prepared<'a>,
     pub network: Option<&'a Network>,
     /// Ends them all.
@@ -21,8 +23,24 @@ pub struct Services<'a> {
 }
 
 impl<'a> Services<'a> {
+    /// Returns when a service has work, one of `others` is readable, or a moment has passed.
+    /// True if nothing but the first of `others` is readable.
+    pub fn doze(&self, others: &[BorrowedFd]) -> bool {
+        let wait = |sockets: &[BorrowedFd]| {
+            let requests = self.presence.announce().map(AsFd::as_fd);
+            let all = others.iter().chain(sockets).chain(&requests);
+            let mut ready = Vec::from_iter(all.map(|fd| PollFd::new(fd, PollFlags::IN)));
+            poll(&mut ready, Some(&MOMENT)) == Ok(1) && !ready[0].revents().is_empty()
+        };
+        match self.network {
+            _ if self.home.has_logins() => false,
+            Some(network) => network.while_idle(wait).unwrap_or(false),
+            None => wait(&[]),
+        }
+    }
+
     pub fn start(self, threads: &'a Scope<'a, '_>) -> io::Result<()> {
-        let Self { places, presence, home, network, done } = self;
+        let Self { presence, home, network, done } = self;
         let mailbox = &presence.mailbox;
         if let Some(network) = network {
             Builder::new().spawn_scoped(threads, || {
@@ -34,7 +52,7 @@ impl<'a> Services<'a> {
         if home.has_logins() {
             Builder::new().spawn_scoped(threads, || home.keep_in_sync(done, mailbox))?;
         }
-        Builder::new().spawn_scoped(threads, move || presence.serve(places, network, done))?;
+        Builder::new().spawn_scoped(threads, move || presence.serve(network, done))?;
         Ok(())
     }
 }

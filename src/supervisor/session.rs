@@ -12,6 +12,9 @@ use anyhow::Result;
 use nix::sys::signal::{SigSet, Signal, Signal::*, killpg, raise};
 use rustix::event::{PollFd, PollFlags, poll};
 use std::io;
+use std::os::fd::OwnedFd;
+
+type Heard = (Event, Vec<OwnedFd>);
 
 const TAKEN: [Signal; 10] =
     [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGCONT];
@@ -34,8 +37,19 @@ pub struct Session<'a> {
 impl Session<'_> {
     /// Leaves the terminal as it was. After a status, the box's processes have ended.
     ///
-    /// `on_resume` is called before a suspended box goes on.
-    pub fn attend(mut self, running: &Handle, on_resume: &dyn Fn()) -> Result<u8> {
+    /// `heard` is an event that has been read already. `on_resume` is called before a suspended box
+    /// goes on.
+    pub fn attend(
+        mut self,
+        running: &Handle,
+        heard: Option<Heard>,
+        on_resume: &dyn Fn(),
+    ) -> Result<u8> {
+        if let Some(event) = heard
+            && let Some(status) = self.on_event(running, event, on_resume)?
+        {
+            return Ok(status);
+        }
         loop {
             let mut ready = vec![
                 PollFd::new(running, PollFlags::IN),
@@ -56,7 +70,9 @@ impl Session<'_> {
             while let Some(delivery) = self.signals.next()? {
                 self.on_signal(running, delivery);
             }
-            if has_event && let Some(status) = self.on_event(running, on_resume)? {
+            if has_event
+                && let Some(status) = self.on_event(running, running.event()?, on_resume)?
+            {
                 return Ok(status);
             }
         }
@@ -80,8 +96,12 @@ impl Session<'_> {
         }
     }
 
-    fn on_event(&mut self, running: &Handle, on_resume: &dyn Fn()) -> Result<Option<u8>> {
-        let (event, mut descriptors) = running.event()?;
+    fn on_event(
+        &mut self,
+        running: &Handle,
+        (event, mut descriptors): Heard,
+        on_resume: &dyn Fn(),
+    ) -> Result<Option<u8>> {
         match (event, &mut self.terminal) {
             (Event::Exited(status), _) => return Ok(Some(status)),
             (Event::TimedOut(time), _) => {

@@ -23,6 +23,11 @@ pub mod watch;
 
 use std::io;
 
+// Linked in, the unwinder spares each start the loading of libgcc_s.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle,+whole-archive")]
+unsafe extern "C" {}
+
 /// Turns the C convention, -1 and `errno`, into a `Result`.
 fn check(result: libc::c_long) -> io::Result<libc::c_long> {
     match result {

@@ -32,6 +32,28 @@ pub fn fork(child: impl FnOnce() -> u8) -> io::Result<Pid> {
     finish(pid as libc::pid_t, child)
 }
 
+/// Runs `child` in a new process that shares this one's memory, and returns once that has executed
+/// a program or ended. It spares copying the page tables, and a fault on each page then written.
+///
+/// Only for a process with one thread. `child` may allocate, and must not recurse deeply.
+#[cfg(target_os = "linux")]
+pub fn fork_to_execute<F: FnOnce() -> u8>(child: F) -> io::Result<Pid> {
+    extern "C" fn enter<F: FnOnce() -> u8>(child: *mut libc::c_void) -> libc::c_int {
+        // SAFETY: this is the pointer given below. Its owner is suspended until we are done.
+        let child = unsafe { &mut *child.cast::<Option<F>>() }.take();
+        let _ = child.map(|child| finish(0, child));
+        libc::EXIT_FAILURE
+    }
+    const STACK: usize = 1 << 20;
+    let (mut child, mut stack) = (Some(child), Vec::<u128>::with_capacity(STACK / 16));
+    let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // SAFETY: the child has a stack of its own. With CLONE_VFORK our only thread is suspended for as
+    // long as the child uses that stack and our memory, so the two never touch either at once.
+    let pid = unsafe { libc::clone(enter::<F>, top.cast(), flags, (&raw mut child).cast()) };
+    Ok(Pid::from_raw(check(pid.into())? as libc::pid_t))
+}
+
 fn finish(pid: libc::pid_t, child: impl FnOnce() -> u8) -> io::Result<Pid> {
     if pid != 0 {
         return Ok(Pid::from_raw(pid));

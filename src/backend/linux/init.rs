@@ -55,6 +55,7 @@ impl First<'_> {
         if enclosure.own_session {
             unistd::setsid().during(Stage::Supervise)?;
         }
+        let must_hide = matches!(enclosure.init, Init::Reaps { .. }) && reaper::is_exposed();
         let entered = namespaces::enter(&enclosure.namespaces).during(Stage::Namespaces)?;
         let isolation = enclosure.isolation();
         let handles = isolation.map(|_| entered.handles()).transpose().during(Stage::Namespaces)?;
@@ -95,6 +96,9 @@ impl First<'_> {
             Init::Tends(isolation) => self.tend(&work, isolation, terminal.as_ref()),
             Init::Reaps { locks, held } => {
                 let locks = reaper::lock(locks)?;
+                if must_hide {
+                    prctl::set_dumpable(false).during(Stage::Privileges)?;
+                }
                 let command =
                     self.fork(|| self.tie_to_parent().and_then(|()| self.execute(&work)))?;
                 reaper::stay(command, supervisor, locks.iter().chain(held), &enclosure.filters)
@@ -146,6 +150,9 @@ impl First<'_> {
     ) -> Result<(), Fault> {
         // Init's memory is a copy of the supervisor's, with the host's environment in it.
         prctl::set_dumpable(false).during(Stage::Privileges)?;
+        let Ok(Some((Order::Start, _))) = self.supervisor.receive() else {
+            return Err(io::ErrorKind::BrokenPipe).during(Stage::Supervise);
+        };
         let command = self.fork(|| {
             limits::submit(&work.cgroup_doors, work.process_rlimit).during(Stage::Limits)?;
             job::lead(terminal)?;
@@ -171,7 +178,7 @@ impl First<'_> {
     }
 
     fn fork(&self, command: impl FnOnce() -> Result<Infallible, Fault>) -> Result<Pid, Fault> {
-        let child = process::fork(|| {
+        let child = process::fork_to_execute(|| {
             let Err(fault) = command();
             let _ = self.supervisor.send(&Event::Failed(fault));
             status::REFUSED

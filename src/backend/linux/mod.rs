@@ -24,7 +24,9 @@ pub use limits::rlimit_holds;
 use super::tending::final_status;
 use super::{Event, Handle, Order, TerminalSetup};
 use crate::failure::Message;
+use crate::net::namespace::FIRST_SOCKETS;
 use crate::plan::enclosure::{Enclosure, Rigour};
+use crate::plan::network::is_filtered;
 use crate::plan::{Isolation, Launch, Mounts};
 use crate::sys::channel;
 use anyhow::{Context, Result};
@@ -57,6 +59,9 @@ impl Running {
             init::First { enclosure, terminal, supervisor: &supervisor, sockets: &maker, far_ends };
         let init = namespaces::fork(&enclosure.namespaces, || first.run())
             .map_err(|error| diagnose::no_namespaces(&error))?;
+        if enclosure.isolation().is_some_and(|isolation| is_filtered(isolation.network)) {
+            sockets.order(&FIRST_SOCKETS);
+        }
         let explain = match enclosure.rigour {
             Rigour::Strict => diagnose::explain,
             Rigour::AsWritten => diagnose::explain_as_written,

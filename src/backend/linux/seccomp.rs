@@ -75,7 +75,11 @@ const NETLINK_PROTOCOLS: &[c_int] = &[NETLINK_ROUTE, NETLINK_SOCK_DIAG];
 pub fn compile(isolation: &Isolation) -> io::Result<BpfProgram> {
     let as_root = isolation.outside.uid == 0;
     let refusals = refusals(isolation.nested, as_root).map_err(io::Error::other)?;
-    Ok([unknown_calls(as_root), refusals].concat())
+    let outright = [REFUSED, arch::REFUSED, if isolation.nested { &[] } else { NESTING }].concat();
+    let opaque = Vec::from_iter([SYS_clone3].into_iter().chain(as_root.then_some(SYS_openat2)));
+    // Those that keep their flags in memory, where a filter cannot look, pass for unknown. Programs
+    // then use the older call.
+    Ok([unknown_calls(), answer(&opaque, ENOSYS), answer(&outright, EPERM), refusals].concat())
 }
 
 pub fn install(filter: &BpfProgram) -> io::Result<()> {
@@ -93,7 +97,7 @@ pub fn install_given(programs: &[Vec<u8>]) -> io::Result<()> {
     programs.iter().try_for_each(|it| install(&it.as_chunks().0.iter().map(instruction).collect()))
 }
 
-/// Answers EPERM to what is listed, and allows the rest.
+/// Answers EPERM to calls with these arguments, and allows the rest.
 fn refusals(nested: bool, as_root: bool) -> Result<BpfProgram, BackendError> {
     use SeccompCmpOp::{Eq, MaskedEq, Ne};
     // The kernel reads 32 bits of each of these arguments, so the upper half must not count.
@@ -107,9 +111,7 @@ fn refusals(nested: bool, as_root: bool) -> Result<BpfProgram, BackendError> {
         values.iter().map(|&v| arg(index, Ne, v as u64)).collect::<Vec<_>>()
     };
 
-    let outright = [REFUSED, arch::REFUSED, if nested { &[] } else { NESTING }].concat();
-    let mut rules: BTreeMap<_, Vec<_>> =
-        outright.into_iter().map(|call| (call, Vec::new())).collect();
+    let mut rules: BTreeMap<_, Vec<_>> = BTreeMap::new();
     let mut refuse =
         |call, rule: Result<_, _>| rule.map(|rule| rules.entry(call).or_default().push(rule));
 
@@ -143,30 +145,46 @@ fn refusals(nested: bool, as_root: bool) -> Result<BpfProgram, BackendError> {
     SeccompFilter::new(rules, SeccompAction::Allow, refusal, arch::TARGET)?.try_into()
 }
 
-/// Answers ENOSYS to foreign ABIs, to calls newer than this filter, and to those that keep their
-/// flags in memory, where a filter cannot look. Programs then use the older call.
-///
-/// Written out, because seccompiler has no ranges and kills on a foreign ABI.
-fn unknown_calls(as_root: bool) -> BpfProgram {
-    let instruction = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
+/// Answers ENOSYS to foreign ABIs and to calls newer than this filter. It leaves the call's number
+/// loaded. Written out, because seccompiler has no ranges and kills on a foreign ABI.
+fn unknown_calls() -> BpfProgram {
     let load = |offset: usize| instruction(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0, 0);
-    let skip =
-        |test, k, if_true, if_false| instruction(BPF_JMP | test | BPF_K, k, if_true, if_false);
-    let enosys = || instruction(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS as u32, 0, 0);
-
-    let mut program = vec![
+    vec![
         load(std::mem::offset_of!(seccomp_data, arch)),
         skip(BPF_JEQ, arch::AUDIT, 1, 0),
-        enosys(),
+        fail(ENOSYS),
         load(std::mem::offset_of!(seccomp_data, nr)),
         skip(BPF_JGT, arch::LAST_OWN_CALL, 0, 3),
         skip(BPF_JGE, *SHARED_CALLS.start(), 0, 1),
         // The x32 ABI has a high bit in its numbers, so it ends here too.
         skip(BPF_JGT, *SHARED_CALLS.end(), 0, 1),
-        enosys(),
-    ];
-    for call in [SYS_clone3].into_iter().chain(as_root.then_some(SYS_openat2)) {
-        program.extend([skip(BPF_JEQ, call as u32, 0, 1), enosys()]);
+        fail(ENOSYS),
+    ]
+}
+
+/// Fails each of `calls`, with the number loaded. That takes one instruction a call, where
+/// seccompiler takes five, and the kernel compiles the filter at every start.
+fn answer(calls: &[c_long], errno: c_int) -> BpfProgram {
+    let mut program = Vec::new();
+    for group in calls.chunks(u8::MAX.into()) {
+        let to_end = (0..group.len() as u8).rev();
+        let tests = group.iter().zip(to_end);
+        program.extend(
+            tests.map(|(&call, left)| skip(BPF_JEQ, call as u32, left, (left == 0).into())),
+        );
+        program.push(fail(errno));
     }
     program
+}
+
+fn instruction(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
+    sock_filter { code: code as u16, jt, jf, k }
+}
+
+fn skip(test: u32, k: u32, if_true: u8, if_false: u8) -> sock_filter {
+    instruction(BPF_JMP | test | BPF_K, k, if_true, if_false)
+}
+
+fn fail(errno: c_int) -> sock_filter {
+    instruction(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | errno as u32, 0, 0)
 }

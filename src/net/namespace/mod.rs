@@ -17,7 +17,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum SocketKind {
     Tcp4,
     Tcp6,
@@ -25,6 +25,10 @@ pub enum SocketKind {
     RawTcp4,
     Routing,
 }
+
+/// What every filtered box needs before it starts, in order.
+pub const FIRST_SOCKETS: [SocketKind; 3] =
+    [SocketKind::Routing, SocketKind::RawTcp4, SocketKind::Udp4];
 
 /// The way into the box's network namespace.
 pub struct Namespace {

@@ -8,7 +8,7 @@ use crate::sys::dir::Dir;
 use crate::sys::process::peer_user;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 
 const PATIENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
@@ -45,6 +45,13 @@ impl Listing {
                 Err(_) => drop(wait(done, done, Some(&PATIENCE))),
             }
         }
+    }
+}
+
+/// Readable when a request waits.
+impl AsFd for Listing {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.listener.as_fd()
     }
 }
 

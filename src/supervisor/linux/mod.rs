@@ -10,12 +10,14 @@ use super::services::Services;
 use super::session::Session;
 use super::{home, network};
 use crate::backend::linux::Running;
+use crate::backend::{Event, Order};
 use crate::config::Places;
 use crate::net::namespace::{self, Namespace};
 use crate::plan::{Plan, Walls};
 use crate::workspace::aside::Shelf;
 use anyhow::{Result, bail};
 use guard::Guard;
+use std::os::fd::AsFd;
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
@@ -43,18 +45,24 @@ pub fn supervise(
     let network = namespace::open(plan.network, hooks, namespace)
         .or_else(|error| running.check().and(Err(error)))?;
     running.build(tree, plan.launch)?;
+    presence.announce();
+    running.handle.order(Order::Start);
 
     let guard = Mutex::new(guard);
-    let services = Services { places, presence, home: &home, network: network.as_ref(), done };
+    let services = Services { presence, home: &home, network: network.as_ref(), done };
     let status = thread::scope(|threads| {
         let attend = || {
-            // The threads start while init mounts, but the guard waits for its way into the box.
-            let mut waiting = guard::lock(&guard);
-            thread::Builder::new().spawn_scoped(threads, || Guard::patrol(&guard, done))?;
-            services.start(threads)?;
-            waiting.attach(running.entrance()?);
-            drop(waiting);
-            session.attend(&running.handle, &|| guard::lock(&guard).catch_up())
+            let mut idle = guard::lock(&guard);
+            idle.attach(running.entrance()?);
+            // Many commands end before any thread has work, and those runs start none.
+            let sources = [running.handle.as_fd(), session.signals.as_fd(), idle.as_fd()];
+            let heard = services.doze(&sources).then(|| running.handle.event()).transpose()?;
+            drop(idle);
+            if !matches!(heard, Some((Event::Exited(_), _))) {
+                thread::Builder::new().spawn_scoped(threads, || Guard::patrol(&guard, done))?;
+                services.start(threads)?;
+            }
+            session.attend(&running.handle, heard, &|| guard::lock(&guard).catch_up())
         };
         let status = attend().inspect_err(|_| running.end());
         done.ring();

@@ -47,16 +47,17 @@ pub fn supervise(plan: Plan, places: &Places, presence: &Presence, session: Sess
     let listener = denials::Listener::open(tag, witness.as_ref());
     let (port, timeout) = (proxy.as_ref().map(|proxy| proxy.port), plan.isolation.limits.timeout);
     let sandbox = Sandbox { profile, launch: &launch, tag, proxy: port, timeout };
+    presence.announce();
     let running = Running::start(&sandbox, session.terminal.as_ref().map(Terminal::setup))?;
 
     let hooks = network::hooks(places, presence, witness.clone());
     let network = proxy.zip(plan.network.filter).map(|(proxy, rules)| proxy.open(rules, hooks));
-    let services = Services { places, presence, home: &home, network: network.as_ref(), done };
+    let services = Services { presence, home: &home, network: network.as_ref(), done };
     let status = thread::scope(|threads| {
         let attend = || {
             let _recording = listener.map(|it| it.record(threads, &presence.log)).transpose()?;
             services.start(threads)?;
-            session.attend(&running.handle, &|| {})
+            session.attend(&running.handle, None, &|| {})
         };
         let status = attend();
         running.end();

@@ -27,7 +27,7 @@ use held::Held;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -350,4 +350,11 @@ impl<'a> Guard<'a> {
 
 pub fn lock<'g, 'a>(guard: &'g Mutex<Guard<'a>>) -> MutexGuard<'g, Guard<'a>> {
     guard.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Readable when something has changed.
+impl AsFd for Guard<'_> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.watcher.as_fd()
+    }
 }
