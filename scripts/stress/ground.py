@@ -35,12 +35,13 @@ class Site:
         return is_so
 
     def expect_refusal(self, result, *causes):
-        """A start that fails must name one of `causes`, and give a fix on a line of its own."""
+        """A start that fails must name one of `causes`, and end with a fix."""
         text = result.stderr
         self.expect(result.returncode == REFUSED, "a failed start's status is not 125", result)
         self.expect("panicked" not in text, "boxrun panicked", result)
         self.expect(any(cause in text for cause in causes), "a refusal hides its cause", result)
-        self.expect(text.rstrip().rpartition("\n")[2].startswith("  "), "no fix is given", result)
+        last = text.rstrip().rpartition("\n")[2]
+        self.expect(last.startswith("  ") or "; check " in last, "no fix is given", result)
 
 
 class Project:

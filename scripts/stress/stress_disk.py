@@ -3,11 +3,12 @@
 import errno
 import os
 import shutil
+import time
 from collections import Counter
 from itertools import count, product
 
 import aftermath
-from ground import Project, warnings
+from ground import PATIENCE, Project, warnings
 
 PAGE = 4096
 MOST_ROOM = 40
@@ -26,6 +27,15 @@ def fill(folder, unit, room):
         file.unlink()
 
 
+def await_inodes(disk, least):
+    """The kernel frees removed placeholders in the background, and lags on a busy host."""
+    deadline = time.monotonic() + PATIENCE
+    while os.statvfs(disk).f_ffree < least:
+        if time.monotonic() > deadline:
+            raise TimeoutError("removed files still hold their inodes")
+        time.sleep(0.01)
+
+
 def attempt(site, project, flag):
     result = project.run(flag, "--", "sh", "-c", 'echo "$BOXRUN"; echo later >notes')
     if result.stdout != "1\n":
@@ -37,10 +47,12 @@ def attempt(site, project, flag):
 
 def endure(site):
     disk, names = site.root / "small", count()
+    inodes = os.statvfs(disk).f_ffree
     for full, unit in product(["state", "project"], ["pages", "inodes"]):
         outcomes = Counter()
         for room in range(MOST_ROOM):
             flag = site.dice.choice(["--checkpoint", "--no-checkpoint"])
+            await_inodes(disk, inodes * 3 // 4)
             name = f"project{next(names)}"
             if full == "state":
                 project = Project(site, site.home / name, state=disk / "state")
@@ -65,4 +77,5 @@ def endure(site):
         site.expect(outcomes["ran"] and outcomes["refused"], "the sweep missed a side", outcomes)
         counts = ", ".join(f"{number} {outcome}" for outcome, number in sorted(outcomes.items()))
         site.say(f"0 to {MOST_ROOM - 1} {unit} free for the {full}: {counts}")
+    await_inodes(disk, inodes)
     aftermath.check(site, Project(site, disk / "last", state=disk / "state"))
