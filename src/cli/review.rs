@@ -24,7 +24,10 @@ pub const SEE_OR_APPLY: &str =
     "it waits for review: see it with `boxrun diff`, then `boxrun apply` or `boxrun discard`";
 
 pub fn lock(places: &Places) -> Result<Layer> {
-    let layer = Layer::lock(places).context("cannot lock the review layer")?;
+    let layer = Layer::lock(places).map_err(|error| {
+        Failure::new(format!("cannot lock the review layer: {error}"))
+            .hint(format!("check that {} is writable and has room", places.show(&places.state)))
+    })?;
     layer.ok_or_else(|| {
         Failure::new("this project's review layer is in use")
             .hint("end the box or the apply that has it; `boxrun ps` lists the boxes")

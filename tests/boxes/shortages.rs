@@ -8,6 +8,7 @@ const STATE: &str = "/home/user/.local/state/boxrun/v1/projects/project-*";
 fn every_descriptor_limit_gives_a_box_or_names_the_limit() {
     let world = World::with_repository();
     let mut ran = 0;
+    let files = world.host("find . | sort").stdout;
     for limit in 4..=48 {
         let run = world.host(&format!("prlimit --nofile={limit} boxrun -q -- printenv BOXRUN"));
         if run.status == 0 {
@@ -16,6 +17,7 @@ fn every_descriptor_limit_gives_a_box_or_names_the_limit() {
         } else {
             run.exits(125).says("ulimit -n").never_shows("panicked");
         }
+        world.host("find . | sort").prints(files.trim_end());
     }
     assert!((1..45).contains(&ran), "{ran} boxes ran");
 }
@@ -27,6 +29,7 @@ fn a_state_folder_that_cannot_be_written_is_refused_with_a_fix() {
     world.host("mkdir -m 500 ~/frozen").succeeds();
     let run = "XDG_STATE_HOME=~/frozen boxrun -q -- printenv BOXRUN";
     world.host(run).exits(125).explains("Permission denied");
+    world.host(&run.replace("-q", "-q --workspace review")).exits(125).explains("review layer");
     world.host(&format!("chmod 700 ~/frozen; {run}")).prints("1");
 }
 

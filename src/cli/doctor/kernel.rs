@@ -39,7 +39,7 @@ pub fn checks(places: &Places) -> Vec<Check> {
         required("seccomp", "the filter holds", probe::seccomp(&isolation)),
         landlock(),
         in_namespaces("overlayfs", "mounts in a user namespace", probe::overlay)
-            .or_lose("only --workspace review needs it"),
+            .or_lose("--workspace review then copies the project"),
         required("inotify", "protected paths can be watched", probe::inotify()),
         controller(Controller::Memory).or_lose("limits.memory is refused"),
         controller(Controller::Pids).or_lose(match rlimit_holds(places.account.uid) {

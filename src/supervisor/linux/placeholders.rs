@@ -10,15 +10,20 @@ use rustix::fs::{self, AtFlags, FileType, FlockOperation, Mode, OFlags, RenameFl
 use rustix::io::Errno;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 /// A box that is leaving holds the exclusive lock for a moment only.
 const ATTEMPTS: u32 = 2000;
 
+/// As many as `Lock::remove` has open at once.
+const SPARE: usize = 3;
+
 #[derive(Default)]
 pub struct Placeholders {
     locks: Vec<Lock>,
+    /// Closed before the removals, so that those work at the descriptor limit too.
+    spare: Vec<OwnedFd>,
 }
 
 struct Lock {
@@ -36,6 +41,13 @@ impl Placeholders {
 
     fn hold_one(&mut self, path: &Path, text: Option<&'static str>) -> io::Result<()> {
         let (folder, name) = Dir::holding(path)?;
+        // Fails before anything is made that there would be no descriptor left to remove.
+        if self.spare.is_empty() {
+            self.spare = (0..SPARE)
+                .map(|_| folder.as_fd().try_clone_to_owned())
+                .collect::<io::Result<_>>()?;
+        }
+        drop(folder.as_fd().try_clone_to_owned()?);
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         for _ in 0..ATTEMPTS {
             let made = match folder.stat(name) {
@@ -43,12 +55,8 @@ impl Placeholders {
                 Ok(_) => false,
                 Err(_) => create(&folder, name, text)?,
             };
-            let Some(handle) = dir::if_present(
-                fs::openat(&folder, name, flags, Mode::empty()).map_err(Into::into),
-            )?
-            else {
-                continue;
-            };
+            let opened = fs::openat(&folder, name, flags, Mode::empty()).map_err(Into::into);
+            let Some(handle) = dir::if_present(opened)? else { continue };
             let is_locked =
                 fs::flock(&handle, FlockOperation::NonBlockingLockShared) != Err(Errno::WOULDBLOCK);
             let stat = fs::fstat(&handle)?;
@@ -65,6 +73,7 @@ impl Placeholders {
 
     /// Removes those that no other box holds, and gives their handles.
     pub fn release(&mut self) -> Vec<OwnedFd> {
+        self.spare.clear();
         let release = |lock: Lock| {
             // Letting go first means that of two boxes which leave together, one gets the lock.
             let _ = fs::flock(&lock.handle, FlockOperation::Unlock);
@@ -106,7 +115,10 @@ impl Lock {
                 inner
                     .entries()?
                     .iter()
-                    .all(|(name, _)| inner.stat(name).is_ok_and(|stat| is_marked(stat.st_mode))),
+                    // One that is gone was another box's, which is leaving too.
+                    .all(|(name, _)| {
+                        inner.stat(name).ok().is_none_or(|stat| is_marked(stat.st_mode))
+                    }),
             )
         };
         if removed == Err(Errno::NOTEMPTY) && !holds_only_placeholders().unwrap_or(false) {
@@ -121,6 +133,16 @@ pub fn is_marked(mode: u32) -> bool {
     Mode::from_raw_mode(mode).contains(Mode::SVTX)
 }
 
+/// The file has no name until it is written, so a kill leaves nothing.
+fn link_whole(folder: &Dir, name: &OsStr, text: &str) -> io::Result<()> {
+    let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+    let mode = Mode::SVTX | Mode::from_raw_mode(0o666);
+    let mut file = std::fs::File::from(fs::openat(folder, ".", flags, mode)?);
+    file.write_all(text.as_bytes())?;
+    let path = dir::descriptor_path(file.as_fd());
+    Ok(fs::linkat(fs::CWD, &path, folder, name, AtFlags::SYMLINK_FOLLOW)?)
+}
+
 /// False if another box was first.
 fn create(folder: &Dir, name: &OsStr, text: Option<&str>) -> io::Result<bool> {
     let sticky = Mode::SVTX.bits();
@@ -128,7 +150,11 @@ fn create(folder: &Dir, name: &OsStr, text: Option<&str>) -> io::Result<bool> {
         None => folder.make_dir(name, sticky | 0o777),
         Some("") => folder.new_file(name, sticky | 0o666).map(drop),
         // Git must never see this one half written.
-        Some(text) => {
+        Some(text) => link_whole(folder, name, text).or_else(|error| {
+            if error.kind() == io::ErrorKind::AlreadyExists {
+                return Err(error);
+            }
+            // Not every file system has nameless files.
             let draft = OsString::from(format!(".boxrun-{}", dir::unique_name()));
             let placed = folder
                 .new_file(&draft, sticky | 0o666)?
@@ -141,7 +167,7 @@ fn create(folder: &Dir, name: &OsStr, text: Option<&str>) -> io::Result<bool> {
                     }
                 });
             placed.inspect_err(|_| drop(folder.remove(&draft)))
-        }
+        }),
     };
     match made {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
