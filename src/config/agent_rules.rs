@@ -3,7 +3,7 @@
 //! Each is read into `[commands]` form, in which a path that starts with one `/` is the project's.
 
 use super::Places;
-use super::document::Text;
+use super::text::Text;
 use crate::failure::Failure;
 use crate::policy::{Layer, Setting, Sourced, Tier};
 use crate::rules::{Rule, Subject};

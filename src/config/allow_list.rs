@@ -1,7 +1,7 @@
 //! The allow rules of one file, changed in place so that the rest of its text stays as it is.
 
 use super::agent_rules::{self, AgentRules};
-use super::document::Text;
+use super::text::Text;
 use super::{PROJECT_FILE, Places};
 use crate::policy::Tier;
 use crate::rules::Rule;

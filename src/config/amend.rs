@@ -1,6 +1,6 @@
 //! Adds to the project's own file for the user, keeping its comments and its trust.
 
-use super::document::Text;
+use super::text::Text;
 use super::trust::{Claim, Trust};
 use super::{PROJECT_FILE, Places, claims};
 use crate::failure::Failure;

@@ -1,6 +1,6 @@
 //! A project's `.cursorignore`: each line hides what it matches.
 
-use super::document::Text;
+use super::text::Text;
 use crate::policy::pattern::Pattern;
 use crate::policy::{Layer, Setting, Sourced};
 use anyhow::Result;

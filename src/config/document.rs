@@ -1,92 +1,13 @@
 //! One TOML policy file.
 
+use super::text::Text;
 use crate::failure::Failure;
 use crate::policy::value::{Invalid, Literal, Shape, Value};
-use crate::policy::{Arity, KEYS, Key, Layer, Source, Sourced, Tier};
-use crate::sys::dir;
+use crate::policy::{Arity, KEYS, Key, Layer, Sourced};
 use anyhow::{Result, bail};
 use std::ops::Range;
-use std::path::Path;
-use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
-
-pub const MAX_FILE: u64 = 1 << 20;
-
-/// The text of a policy file, able to say where an offset in it is.
-pub struct Text {
-    pub body: String,
-    origin: Origin,
-    line_starts: Vec<usize>,
-}
-
-enum Origin {
-    BuiltIn(&'static str),
-    File(Arc<Path>, Tier),
-}
-
-impl Text {
-    pub fn built_in(name: &'static str, body: &str) -> Self {
-        Self::new(body.into(), Origin::BuiltIn(name))
-    }
-
-    /// `None` if there is no such file.
-    pub fn read(path: &Path, tier: Tier) -> Result<Option<Self>> {
-        let unreadable = |cause: &dyn std::fmt::Display, fix| {
-            Failure::new(format!("cannot read {}: {cause}", path.display())).hint(fix)
-        };
-        let read = dir::if_present(dir::read_file(path, MAX_FILE)).map_err(|error| {
-            unreadable(&error, "make it a readable text file of at most 1 MiB, or remove it")
-        })?;
-        let Some(bytes) = read else { return Ok(None) };
-        let body = String::from_utf8(bytes)
-            .ok()
-            .filter(|body| !body.contains('\0'))
-            .ok_or_else(|| unreadable(&"it is not UTF-8 text", "save it as UTF-8"))?;
-        let body = body.strip_prefix('\u{feff}').map(String::from).unwrap_or(body);
-        Ok(Some(Self::new(body, Origin::File(path.into(), tier))))
-    }
-
-    fn new(body: String, origin: Origin) -> Self {
-        let line_starts = [0].into_iter().chain(body.match_indices('\n').map(|(at, _)| at + 1));
-        Self { line_starts: line_starts.collect(), body, origin }
-    }
-
-    fn line(&self, offset: usize) -> usize {
-        self.line_starts.partition_point(|&start| start <= offset)
-    }
-
-    pub fn source(&self, offset: usize) -> Source {
-        match &self.origin {
-            Origin::BuiltIn(name) => Source::Profile(name),
-            Origin::File(path, tier) => {
-                Source::File { path: path.clone(), tier: *tier, line: self.line(offset) }
-            }
-        }
-    }
-
-    pub fn is_json(&self) -> bool {
-        self.body.trim_start().starts_with(['{', '/'])
-    }
-
-    /// The text as JSON, comments and final commas allowed. `None` if it is empty.
-    pub fn json(&self) -> Result<Option<jsonc_parser::ast::Value<'_>>, Failure> {
-        let syntax =
-            jsonc_parser::ParseOptions { allow_missing_commas: false, ..Default::default() };
-        let parsed = jsonc_parser::parse_to_ast(&self.body, &Default::default(), &syntax);
-        let wrong = |error: jsonc_parser::errors::ParseError| {
-            self.mistake(error.range().start, error.kind()).hint("correct the JSON syntax there")
-        };
-        parsed.map(|parsed| parsed.value).map_err(wrong)
-    }
-
-    /// A failure that starts with `file:line:column`.
-    pub fn mistake(&self, offset: usize, cause: impl std::fmt::Display) -> Failure {
-        let before = self.body.get(self.line_starts[self.line(offset) - 1]..offset);
-        let column = 1 + before.map_or(0, |text| text.chars().count());
-        Failure::new(format!("{}:{column}: {cause}", self.source(offset)))
-    }
-}
 
 #[derive(Default)]
 pub struct Document {
@@ -133,7 +54,7 @@ impl Document {
     pub fn parse(text: &Text, role: Role) -> Result<Self> {
         let table = DeTable::parse(&text.body).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
-            text.mistake(offset, error.message()).hint(syntax_fix(text, offset))
+            text.syntax_mistake("TOML", offset, error.message())
         })?;
         let mut document = Self::default();
         document.read_table(text, role, "", table.get_ref())?;
@@ -221,18 +142,6 @@ impl Document {
             self.layer.push(Sourced { value, source: text.source(span.start) });
         }
         Ok(())
-    }
-}
-
-/// Names the causes that an editor does not show.
-fn syntax_fix(text: &Text, offset: usize) -> &'static str {
-    let line = text.body.lines().nth(text.line(offset) - 1).unwrap_or_default();
-    if line.contains('\r') {
-        "save the file with LF or CRLF line ends"
-    } else if line.contains('\u{a0}') {
-        "the line has a no-break space; type a plain one in its place"
-    } else {
-        "correct the TOML syntax there"
     }
 }
 

@@ -1,13 +1,12 @@
 //! Reads what Cursor's environment.json says about setting up a fresh clone.
 
 use super::Places;
-use super::document::Text;
+use super::text::Text;
 use crate::failure::Message;
 use crate::policy::Tier;
 use anyhow::{Result, bail};
 use jsonc_parser::ast::Value as Json;
 use jsonc_parser::common::Ranged;
-use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 
 const NAME: &str = ".cursor/environment.json";
 /// It must fit in one argument, and in the message that carries the plan.
@@ -26,13 +25,8 @@ impl EnvironmentJson {
         let Some(text) = Text::read(&places.project.join(NAME), Tier::Project)? else {
             return Ok(file);
         };
-        let syntax = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
-        let parsed =
-            parse_to_ast(&text.body, &CollectOptions::default(), &syntax).map_err(|error| {
-                text.mistake(error.range().start, error.kind())
-                    .hint("correct the JSON syntax there")
-            })?;
-        let top = match &parsed.value {
+        let parsed = text.json()?;
+        let top = match &parsed {
             None => return Ok(file),
             Some(Json::Object(top)) => top,
             Some(other) => bail!(

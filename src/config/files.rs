@@ -2,9 +2,10 @@
 
 use super::agent_rules::{self, AgentRules};
 use super::cursor_layers::CursorFiles;
-use super::document::{Document, Role, Text};
+use super::document::{Document, Role};
 use super::profiles::Lineage;
 use super::sandbox_json::{self, SandboxJson, Type};
+use super::text::Text;
 use super::trust::{Claim, Trust};
 use super::{PROJECT_FILE, Places, cursor_ignore};
 use crate::policy::stack::{LeftOut, MayWiden, Obstacle, Proposal, Stack};

@@ -22,6 +22,7 @@ mod sandbox_json;
 pub mod schema;
 pub mod shims;
 mod target;
+mod text;
 pub mod trust;
 
 pub use environment_json::EnvironmentJson;
@@ -29,15 +30,15 @@ pub use places::{Places, short_digest};
 pub use profiles::Profile;
 pub use target::Target;
 
-use crate::failure::Message;
+use crate::failure::{Failure, Message};
 use crate::policy::pattern::Pattern;
 use crate::policy::stack::{LeftOut, Obstacle, Stack};
-use crate::policy::{Layer, Policy, Setting, Source, Sourced};
+use crate::policy::{Layer, Policy, Setting, Source, Sourced, Tier};
 use anyhow::Result;
 use ceiling::Ceiling;
 use files::{Files, Stacked};
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub const PROJECT_FILE: &str = ".boxrun.toml";
 
@@ -89,12 +90,12 @@ pub fn load(places: &Places, profile: Option<&OsStr>, flags: Layer) -> Result<Lo
 }
 
 /// What one file says: boxrun's own TOML, or an agent's JSON.
-pub fn rules_in(path: &std::path::Path) -> Result<Layer> {
+pub fn rules_in(path: &Path) -> Result<Layer> {
     let missing = || {
-        crate::failure::Failure::new(format!("{} does not exist", path.display()))
+        Failure::new(format!("{} does not exist", path.display()))
             .hint("give a TOML or JSON file of rules")
     };
-    let text = document::Text::read(path, crate::policy::Tier::User)?.ok_or_else(missing)?;
+    let text = text::Text::read(path, Tier::User)?.ok_or_else(missing)?;
     match text.is_json() {
         true => agent_rules::AgentRules::of_file(&text, path),
         false => Ok(document::Document::parse(&text, document::Role::Config)?.layer),

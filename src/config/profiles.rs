@@ -1,8 +1,9 @@
 //! Finding a profile, and following its `extends`.
 
 use super::Places;
-use super::document::{Document, Role, Text};
+use super::document::{Document, Role};
 use super::places::folder_name;
+use super::text::Text;
 use crate::failure::Failure;
 use crate::policy::stack::Family;
 use crate::policy::{Layer, Source, Sourced, Tier};

@@ -3,7 +3,7 @@
 //! A mistake in a field that can only widen gets a warning, and the field is left out. One in a
 //! field that can tighten stops the run.
 
-use super::document::Text;
+use super::text::Text;
 use crate::failure::{Failure, Message};
 use crate::policy::Sourced;
 use crate::policy::hosts::{HostPattern, Ports};

@@ -76,7 +76,7 @@ pub fn on_path(name: &OsStr) -> Vec<PathBuf> {
 }
 
 /// Not ~/.local/bin, where the agents' own installers would overwrite a shim.
-pub fn default_folder(places: &Places) -> PathBuf {
+fn default_folder(places: &Places) -> PathBuf {
     let data = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from);
     let data = data.filter(|path| path.is_absolute());
     data.unwrap_or_else(|| places.home.join(".local/share")).join("boxrun/bin")

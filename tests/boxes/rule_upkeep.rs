@@ -60,3 +60,22 @@ fn tidy_trusts_nothing() {
         .host("boxrun trust --yes >/dev/null; boxrun rules check 'ls c' | head -1")
         .prints("allow");
 }
+
+#[test]
+fn a_file_pasted_with_its_markdown_fence_is_told_so() {
+    let world = World::new();
+    let (json, toml) = ("{\"permissions\": {\"allow\": []}}", "[commands]\nallow = []");
+    for (file, rules) in [("a.json", json), ("a.toml", toml), (LOCAL, json)] {
+        let flag = if file == LOCAL { String::new() } else { format!("--rules {file}") };
+        let lint = format!("boxrun rules lint {flag}");
+        world.write(file, &format!("Use these:\n```\n{rules}\n```\n"));
+        world
+            .host(&lint)
+            .exits(125)
+            .explains(&format!("{file}:2:1: this is a Markdown code fence"));
+        world.write(file, rules);
+        world.host(&lint).succeeds();
+    }
+    world.write("a.toml", "[env]\nset = { A = '''\n```\n''' }\nwrong");
+    world.host("boxrun rules lint --rules a.toml").exits(125).explains("a.toml:5");
+}

@@ -4,7 +4,8 @@ mod paths;
 mod programs;
 
 use super::Places;
-use super::document::{Document, Role, Text};
+use super::document::{Document, Role};
+use super::text::Text;
 use crate::policy::hosts::{HostCeiling, HostPattern};
 use crate::policy::quantity::Published;
 use crate::policy::stack::{LeftOut, Obstacle};
