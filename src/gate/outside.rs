@@ -149,4 +149,14 @@ mod tests {
             assert_eq!(patterns(line), None, "{line}");
         }
     }
+
+    #[test]
+    fn no_wildcard_is_offered_after_a_program_that_runs_any_code() {
+        let is_wide = |line: &str| super::patterns(line).unwrap().concat().contains('*');
+        let others = ["sed", "find", "npx", "bunx", "pnpx", "uvx", "pipx", "nohup"];
+        for program in ["python3.12", "tsx", "pwsh", "Rscript", "osascript"].iter().chain(&others) {
+            assert!(!is_wide(&format!("{program} status")), "{program}");
+        }
+        assert!(is_wide("systemctl status"));
+    }
 }

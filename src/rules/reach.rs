@@ -1,6 +1,7 @@
 //! How far a command reaches, guessed from its text and profiles/data/reach.toml.
 
-use super::Part;
+use super::{Part, programs};
+use crate::config::data::RULES;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::{LazyLock, Mutex};
@@ -25,7 +26,6 @@ struct Table {
     copies: Vec<String>,
     needs_host: Vec<String>,
     wrappers: Vec<String>,
-    interpreters: Vec<String>,
     valued: BTreeMap<String, Vec<String>>,
 }
 
@@ -62,9 +62,8 @@ pub fn hosts(part: &Part) -> Vec<String> {
 /// Whether its arguments say what code to run, as those of `python3` and `env` do.
 pub fn runs_any_code(part: &Part) -> bool {
     Invocation::all(part).iter().any(|one| {
-        let unversioned = one.program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-        let mut names = TABLE.interpreters.iter().chain(&TABLE.wrappers);
-        names.any(|name| *name == one.program || name == unversioned)
+        let lists = [&RULES.interpreters, &TABLE.wrappers];
+        lists.iter().any(|list| programs::is_among(list, &[&one.program]))
     })
 }
 
