@@ -105,18 +105,15 @@ pub fn write(
 }
 
 fn list(changes: &[Change]) {
-    let visible: Vec<_> = changes.iter().filter(|change| change.is_visible()).collect();
-    for change in visible.iter().take(MAX_LISTED) {
+    let lines = changes.iter().filter(|change| change.is_visible()).map(|change| {
         let verb = match (&change.old, &change.new) {
             (None, _) => "create",
             (_, None) => "remove",
             _ => "change",
         };
-        output::print_line(format!("{verb} {}", change.path.display()));
-    }
-    if visible.len() > MAX_LISTED {
-        output::print_line(format!("and {} more", visible.len() - MAX_LISTED));
-    }
+        format!("{verb} {}", change.path.display())
+    });
+    output::at_most(MAX_LISTED, lines).iter().for_each(output::print_line);
     if changes.iter().any(Change::is_gits) {
         output::print_line("change git's branches, index or history");
     }

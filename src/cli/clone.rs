@@ -1,10 +1,10 @@
 //! Runs whose box is planned in a clone of the project: a branch run, and review on macOS.
 
-use super::{branch, dry_run, review};
+use super::{branch, dry_run, output, review};
 use crate::config::{Loaded, Places, Target};
 use crate::plan::{self, Isolation, Request};
 use crate::policy::value::WorkspaceMode;
-use crate::supervisor::{Say, Starting};
+use crate::supervisor::{Say, Starting, Witness};
 use anyhow::Result;
 
 pub fn is_needed(places: &Places, loaded: &Loaded) -> bool {
@@ -23,6 +23,26 @@ pub fn run(
         true => branch::run(places, loaded, request, start, say),
         false => review::run_in_copy(places, loaded, request, start, say),
     }
+}
+
+/// A whole run, for the commands that have none of `run`'s flags: in a clone only if it needs one.
+pub fn run_or_launch(
+    places: &Places,
+    loaded: &Loaded,
+    request: &Request,
+    witness: Option<&Witness>,
+) -> Result<u8> {
+    let start = |isolation: &Isolation| match witness {
+        Some(witness) => Starting::witnessed(isolation, witness),
+        None => Starting::new(isolation),
+    };
+    if is_needed(places, loaded) {
+        return run(places, loaded, request, start, &output::say);
+    }
+    let starting = start(&Isolation::of(places, &loaded.policy));
+    let plan = plan::build(places, loaded, request)?;
+    plan.notes.iter().for_each(output::say);
+    super::run::launch(starting?, places, loaded, plan, &output::say)
 }
 
 pub fn dry_run(

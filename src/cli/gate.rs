@@ -10,7 +10,7 @@ use crate::plan::missed::Missed;
 use crate::plan::{self, Isolation, Request};
 use crate::policy::Setting;
 use crate::policy::value::CommandMode;
-use crate::supervisor::{Starting, Witness};
+use crate::supervisor::Witness;
 use crate::workspace::aside;
 use anyhow::{Result, bail};
 use nix::sys::signal::SigSet;
@@ -80,12 +80,12 @@ impl Gate {
         };
         prompt.show(&Message::new(reason).hint(&self.command));
         let (action, question) = match then_boxed {
-            true => (Action::Boxed, "Run it in a box? [y/N]"),
-            false => (Action::Unboxed, "Run it with no box? [y/N]"),
+            true => (Action::Boxed, "Run it in a box?"),
+            false => (Action::Unboxed, "Run it with no box?"),
         };
-        let ruling = match &*prompt.ask(question) {
-            "y" | "yes" => Ruling::new(action, "the user said yes"),
-            _ => Ruling::new(Action::Refuse, "the user said no"),
+        let ruling = match prompt.confirms(question) {
+            true => Ruling::new(action, "the user said yes"),
+            false => Ruling::new(Action::Refuse, "the user said no"),
         };
         self.carry_out("user", &ruling)
     }
@@ -113,7 +113,8 @@ impl Gate {
         let witness = (self.mode == CommandMode::Sandbox).then(Witness::default);
         // A run leaves signals blocked, and a prompt or another command may follow this one.
         let signals = SigSet::thread_get_mask()?;
-        let outcome = self.launch(&request, witness.as_ref());
+        let outcome =
+            super::clone::run_or_launch(&self.places, &self.loaded, &request, witness.as_ref());
         signals.thread_set_mask()?;
         match (outcome, witness) {
             (Err(error), _) if status::of_error(&error) == status::REFUSED && self.has_no_box() => {
@@ -131,21 +132,6 @@ impl Gate {
             }
             (outcome, _) => outcome,
         }
-    }
-
-    fn launch(&self, request: &Request, witness: Option<&Witness>) -> Result<u8> {
-        let Self { places, loaded, .. } = self;
-        let start = |isolation: &Isolation| match witness {
-            Some(witness) => Starting::witnessed(isolation, witness),
-            None => Starting::new(isolation),
-        };
-        if super::clone::is_needed(places, loaded) {
-            return super::clone::run(places, loaded, request, start, &output::say);
-        }
-        let starting = start(&Isolation::of(places, &loaded.policy));
-        let plan = plan::build(places, loaded, request)?;
-        plan.notes.iter().for_each(output::say);
-        super::run::launch(starting?, places, loaded, plan, &output::say)
     }
 
     /// Whether the host is at fault. A bad policy is no reason to offer a run without one.
@@ -209,11 +195,10 @@ fn blocked(missed: &Missed) -> Option<Message> {
         ("using", &missed.withheld),
         ("reading", &missed.readonly),
     ];
-    let mut all = kinds
+    let all = kinds
         .into_iter()
         .flat_map(|(verb, names)| names.iter().map(move |name| format!("{verb} {name}")));
-    let mut hints: Vec<_> = all.by_ref().take(MAX_BLOCKED_SHOWN).collect();
-    hints.extend(Some(all.count()).filter(|&more| more > 0).map(|more| format!("and {more} more")));
+    let hints = output::at_most(MAX_BLOCKED_SHOWN, all);
     let headline = "the command failed, and the box blocked:".into();
     (!hints.is_empty()).then_some(Message { headline, hints })
 }

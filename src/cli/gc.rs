@@ -1,13 +1,14 @@
 //! `boxrun gc`
 
 use super::options::Project;
-use super::output::{self, counted, print_line};
+use super::output::{self, counted, print_line, size};
 use super::progress::Progress;
 use crate::config::Places;
 use crate::failure::Message;
 use crate::supervisor::{Say, control};
 use crate::workspace::gc::projects::{self, Keepsake, ProjectState};
 use crate::workspace::gc::{self, Effort, Garbage};
+use crate::workspace::store;
 use anyhow::Result;
 use std::io;
 use std::path::Path;
@@ -73,7 +74,7 @@ fn tidy(here: &Places, state: &ProjectState, args: &Args) -> io::Result<u64> {
             return gc::remove(&state.folder).map(|()| bytes);
         }
     }
-    if !state.folder.join("runs").exists() && !state.folder.join("store").exists() {
+    if !state.folder.join("runs").exists() && !store::folder_in(&state.folder).exists() {
         return gc::without_checkpoints(places, args.dry_run);
     }
 
@@ -109,12 +110,4 @@ fn list_keepsakes(here: &Places, owner: &str, state: &Path) {
 fn cannot_tidy(places: &Places, state: &Path, error: &io::Error) -> Message {
     Message::new(format!("cannot remove old state: {error}"))
         .hint(format!("check that {} is writable, then run `boxrun gc`", places.show(state)))
-}
-
-fn size(bytes: u64) -> String {
-    let units = [("GiB", 1u64 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
-    match units.into_iter().find(|(_, unit)| bytes >= *unit) {
-        Some((name, unit)) => format!("{:.1} {name}", bytes as f64 / unit as f64),
-        None => format!("{bytes} B"),
-    }
 }

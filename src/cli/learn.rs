@@ -2,11 +2,10 @@
 
 use super::options::Options;
 use super::output;
-use crate::config::{Loaded, Places};
 use crate::failure::{Failure, Message, status};
 use crate::plan::missed::{Missed, Use};
-use crate::plan::{self, Isolation, Request};
-use crate::supervisor::{Starting, Witness};
+use crate::plan::{self, Request};
+use crate::supervisor::Witness;
 use anyhow::{Result, bail};
 use rustix::stdio::{dup2_stdout, stderr, stdout};
 use std::ffi::OsString;
@@ -38,7 +37,7 @@ pub fn main(args: Args) -> Result<u8> {
     let own_output = stdout().try_clone_to_owned()?;
     dup2_stdout(stderr())?;
     let witness = Witness::default();
-    let outcome = run(&places, &loaded, &request, &witness);
+    let outcome = super::clone::run_or_launch(&places, &loaded, &request, Some(&witness));
     dup2_stdout(own_output)?;
 
     let exit = match outcome {
@@ -66,24 +65,11 @@ pub fn main(args: Args) -> Result<u8> {
     Ok(exit)
 }
 
-fn run(places: &Places, loaded: &Loaded, request: &Request, witness: &Witness) -> Result<u8> {
-    if super::clone::is_needed(places, loaded) {
-        let start = |isolation: &Isolation| Starting::witnessed(isolation, witness);
-        return super::clone::run(places, loaded, request, start, &output::say);
-    }
-    let starting = Starting::witnessed(&Isolation::of(places, &loaded.policy), witness);
-    let plan = plan::build(places, loaded, request)?;
-    plan.notes.iter().for_each(output::say);
-    super::run::launch(starting?, places, loaded, plan, &output::say)
-}
-
 fn present(missed: &Missed) {
     if !missed.withheld.is_empty() {
         let mut message =
             Message::new("not proposed, since they are secret, protected, private or denied:");
-        message.hints.extend(missed.withheld.iter().take(MAX_WITHHELD_SHOWN).cloned());
-        let more = missed.withheld.len().saturating_sub(MAX_WITHHELD_SHOWN);
-        message.hints.extend((more > 0).then(|| format!("and {more} more")));
+        message.hints = output::at_most(MAX_WITHHELD_SHOWN, missed.withheld.iter().cloned());
         output::say(&message);
     }
     let lines = toml_lines(missed);

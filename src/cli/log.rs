@@ -1,7 +1,7 @@
 //! `boxrun log`: what a run was allowed, and what it did.
 
 use super::options::Project;
-use super::output::{print_json, print_line, print_table};
+use super::output::{counted, print_json, print_line, print_table, size};
 use super::ps::refuse_in_box;
 use crate::config::Places;
 use crate::failure::Failure;
@@ -214,17 +214,5 @@ fn target(host: &str, port: Option<u16>) -> String {
         Some(port) if host.contains(':') => format!("  [{host}]:{port}"),
         Some(port) => format!("  {host}:{port}"),
         None => format!("  {host}"),
-    }
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-fn size(bytes: u64) -> String {
-    let units = [("GiB", 1u64 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
-    match units.iter().find(|(_, unit)| bytes >= *unit) {
-        Some((name, unit)) => format!("{:.1} {name}", bytes as f64 / *unit as f64),
-        None => format!("{bytes} B"),
     }
 }

@@ -7,6 +7,10 @@ use std::path::{Path, PathBuf};
 /// SHA-256 of a file's contents.
 pub type Digest = [u8; 32];
 
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Item {
     File {

@@ -10,7 +10,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 /// Files that git ignores are recorded up to this size.
-pub const MAX_IGNORED: u64 = 1 << 20;
+const MAX_IGNORED: u64 = 1 << 20;
 /// Others up to this one.
 pub const MAX_FILE: u64 = 100 << 20;
 /// Git's own up to this one, since a pack may hold the only copy of a commit.

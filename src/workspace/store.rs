@@ -1,13 +1,13 @@
 //! File contents by their digest, in the project's state folder. They are always copies.
 
-use super::item::Digest;
+use super::item::{Digest, hex};
 use crate::config::Places;
 use crate::sys::dir::{self, Dir};
 use sha2::{Digest as _, Sha256};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Holding one is holding the lock on all of a project's checkpoints.
 pub struct Store {
@@ -17,15 +17,14 @@ pub struct Store {
 
 impl Store {
     pub fn lock(places: &Places) -> io::Result<Self> {
-        let path = places.project_state().join("store");
+        let path = folder_in(&places.project_state());
         let folder = Dir::create(&path)?;
         folder.lock()?;
         Ok(Self { path, folder })
     }
 
     pub fn path_of(&self, digest: &Digest) -> PathBuf {
-        let name: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
-        self.path.join(&name[..2]).join(&name[2..])
+        path_in(&self.path, digest)
     }
 
     pub fn has(&self, digest: &Digest) -> bool {
@@ -72,6 +71,17 @@ impl Store {
             false => Err(io::Error::other("the copy in the checkpoint is damaged")),
         }
     }
+}
+
+/// Where the store is in a project's state folder.
+pub fn folder_in(state: &Path) -> PathBuf {
+    state.join("store")
+}
+
+/// Where contents are in a store's folder. They never change, so reading them needs no lock.
+pub fn path_in(folder: &Path, digest: &Digest) -> PathBuf {
+    let name = hex(digest);
+    folder.join(&name[..2]).join(&name[2..])
 }
 
 /// Reads no further than the file reached at the start, so one that keeps growing comes to an end.

@@ -5,6 +5,7 @@ use crate::config::Places;
 use crate::sys::dir::{self, if_present};
 use crate::workspace::item::{Item, Why};
 use crate::workspace::scope::MAX_FILE;
+use crate::workspace::store;
 use crate::workspace::tree::Tree;
 use sha2::{Digest, Sha256};
 use std::io;
@@ -18,7 +19,7 @@ pub struct Contents {
 
 impl Contents {
     pub fn of(places: &Places) -> Self {
-        Self { store: places.project_state().join("store"), tree: Tree::of(places) }
+        Self { store: store::folder_in(&places.project_state()), tree: Tree::of(places) }
     }
 
     /// The old bytes and the new. A link's are its target, and a missing side's are none.
@@ -43,8 +44,7 @@ impl Contents {
             None | Some(Item::Folder { .. }) => Ok(Vec::new()),
             Some(Item::Link(target)) => Ok(target.as_encoded_bytes().into()),
             Some(Item::File { digest, .. }) => {
-                let name = super::hex(digest);
-                let kept = dir::open_file(&self.store.join(&name[..2]).join(&name[2..]));
+                let kept = dir::open_file(&store::path_in(&self.store, digest));
                 let file = if_present(kept)?.map_or_else(|| self.tree.open(path), Ok)?;
                 dir::read_all(&file, MAX_FILE)
             }

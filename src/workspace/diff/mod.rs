@@ -81,7 +81,3 @@ fn identity(item: Option<&Item>) -> Option<&Digest> {
         _ => None,
     }
 }
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}

@@ -2,7 +2,7 @@
 
 use super::lines::Comparer;
 use super::{Contents, FileDiff, binary};
-use crate::workspace::item::Item;
+use crate::workspace::item::{Item, hex};
 use sha1::{Digest, Sha1};
 use std::io;
 use std::path::Path;
@@ -84,7 +84,7 @@ fn mode(item: &Item) -> u32 {
 fn object_id(contents: Option<&[u8]>) -> String {
     let Some(contents) = contents else { return "0".repeat(40) };
     let header = format!("blob {}\0", contents.len());
-    super::hex(&Sha1::new().chain_update(header).chain_update(contents).finalize())
+    hex(&Sha1::new().chain_update(header).chain_update(contents).finalize())
 }
 
 /// A name as git writes it: in C's quotes, unless it is plain ASCII.

@@ -1,12 +1,17 @@
 //! The only way to the user's terminal. Every line is escaped here, since a box chooses many of
 //! the names that end up in one.
 
+mod questions;
+
 pub use crate::failure::escape;
+pub use questions::{Prompt, agrees, ask, prompt};
+
 use crate::failure::{Failure, Message, status};
 use rustix::termios::{OutputModes, tcgetattr};
+use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
-pub fn wants_colour(stream: &impl IsTerminal) -> bool {
+fn wants_colour(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
@@ -84,8 +89,25 @@ impl Page {
 }
 
 /// As in `1 file` and `2 files`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+pub fn counted<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == N::from(1) { "" } else { "s" })
+}
+
+/// As in `1.5 MiB`.
+pub fn size(bytes: u64) -> String {
+    let units = [("GiB", 1u64 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
+    match units.into_iter().find(|(_, unit)| bytes >= *unit) {
+        Some((name, unit)) => format!("{:.1} {name}", bytes as f64 / unit as f64),
+        None => format!("{bytes} B"),
+    }
+}
+
+/// The first `most` of `lines`, then one that counts the rest.
+pub fn at_most(most: usize, mut lines: impl Iterator<Item = String>) -> Vec<String> {
+    let mut shown: Vec<_> = lines.by_ref().take(most).collect();
+    let more = lines.count();
+    shown.extend((more > 0).then(|| format!("and {more} more")));
+    shown
 }
 
 /// Lines up columns. A cell that is far too long moves only its own row.
@@ -102,58 +124,6 @@ pub fn print_table<const N: usize>(rows: &[[String; N]]) {
     }
 }
 
-/// Asks for a yes, or gives `None` if there is no terminal.
-pub fn ask(question: &str) -> Option<bool> {
-    io::stdin().is_terminal().then(|| {
-        let _ = write!(io::stderr(), "{} [y/N] ", escape(question));
-        let mut answer = String::new();
-        let _ = io::stdin().read_line(&mut answer);
-        matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
-    })
-}
-
-/// The controlling terminal. A question goes there when the streams belong to a command.
-pub struct Prompt(std::fs::File);
-
-impl Prompt {
-    pub fn open() -> Option<Self> {
-        std::fs::File::options().read(true).write(true).open("/dev/tty").ok().map(Self)
-    }
-
-    pub fn show(&mut self, message: &Message) {
-        let _ = writeln!(self.0, "boxrun: {}", escape(&message.headline));
-        for hint in &message.hints {
-            let _ = writeln!(self.0, "  {}", escape(hint));
-        }
-    }
-
-    /// The answer in lower case, or nothing if none can be read. What was typed ahead is dropped.
-    pub fn ask(&mut self, question: &str) -> String {
-        let _ = rustix::termios::tcflush(&self.0, rustix::termios::QueueSelector::IFlush);
-        let _ = write!(self.0, "{} ", escape(question));
-        let (mut answer, mut byte) = (Vec::new(), [0]);
-        // An agent may have left the terminal raw, and Enter is then a carriage return.
-        while io::Read::read_exact(&mut self.0, &mut byte).is_ok() {
-            if matches!(byte[0], b'\n' | b'\r') {
-                return String::from_utf8_lossy(&answer).trim().to_lowercase();
-            }
-            answer.extend(byte);
-        }
-        String::new()
-    }
-}
-
-/// Asks for one line. `None` at the end of the input.
-pub fn prompt(question: &str) -> Option<String> {
-    let _ = write!(io::stderr(), "{} ", escape(question));
-    let mut answer = String::new();
-    io::stdin()
-        .read_line(&mut answer)
-        .ok()
-        .filter(|&length| length > 0)
-        .map(|_| answer.trim().into())
-}
-
 pub fn print_json(value: &serde_json::Value) {
     let mut text = String::new();
     for c in format!("{value:#}").chars() {
@@ -164,16 +134,6 @@ pub fn print_json(value: &serde_json::Value) {
         }
     }
     let _ = writeln!(io::stdout(), "{text}");
-}
-
-pub fn agrees(yes: bool, question: &str) -> anyhow::Result<bool> {
-    match yes.then_some(true).or_else(|| ask(question)) {
-        Some(answer) => Ok(answer),
-        None => anyhow::bail!(
-            Failure::new("there is no terminal to ask on, so nothing has changed")
-                .hint("run this in a terminal, or pass --yes")
-        ),
-    }
 }
 
 #[cfg(test)]
