@@ -34,7 +34,9 @@ impl EnvironmentJson {
                     .hint(r#"write it as { "install": "npm ci" }"#)
             ),
         };
-        file.install = match top.get("install").map(|field| &field.value) {
+        // Of a repeated key the last counts, as in JavaScript.
+        let install = top.properties.iter().rfind(|field| field.name.as_str() == "install");
+        file.install = match install.map(|field| &field.value) {
             None | Some(Json::NullKeyword(_)) => None,
             Some(Json::StringLit(script))
                 if script.value.len() <= MAX_INSTALL && !script.value.contains('\0') =>

@@ -96,6 +96,9 @@ impl Text {
             "save the file with LF or CRLF line ends".into()
         } else if line.contains('\u{a0}') {
             "the line has a no-break space; type a plain one in its place".into()
+        } else if self.body.get(offset..).is_some_and(|rest| rest.starts_with(['“', '”', '‘', '’']))
+        {
+            "that is a curly quote; type straight ones, as in \"text\"".into()
         } else {
             format!("correct the {syntax} syntax there")
         })

@@ -109,6 +109,10 @@ fn install_runs_first_and_its_failure_stops_the_run() {
     world.boxed("", "echo started").prints("started");
     world.write(file, "{\n\"install\": 3}");
     world.boxed(BRANCH, "true").exits(125).explains("environment.json:2");
+    world.write(file, "{“install”: “true”}");
+    world.boxed(BRANCH, "true").exits(125).explains("environment.json:1").says("curly quote");
+    world.write(file, r#"{"install": "exit 7", "install": "exit 8"}"#);
+    world.boxed(BRANCH, "true").exits(8);
 }
 
 #[test]
