@@ -87,3 +87,9 @@ fn root_that_was_built_twice_leaves_no_other_behind() {
     assert_eq!(world.boxed(flags, "ls /..").stdout, world.boxed("", "ls /").succeeds().stdout);
     world.boxed("--ro /home/user/notes", "cat /home/user/notes/a").prints(SECRET);
 }
+
+#[test]
+fn the_command_has_the_processors_that_boxrun_has() {
+    let (world, script) = (World::new(), "grep Cpus_allowed_list /proc/self/status");
+    world.boxed("", script).prints(world.host(script).succeeds().stdout.trim_end());
+}

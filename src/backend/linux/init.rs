@@ -1,6 +1,7 @@
 //! The box's first process. It builds the box, starts the command, and stays as its init.
 
 use super::namespaces;
+use super::processors::Processors;
 use super::root::Root;
 use super::sockets::Maker;
 use super::{confine, limits, observe, reaper, seccomp};
@@ -28,6 +29,7 @@ pub struct First<'a> {
     pub sockets: &'a Maker,
     /// The supervisor's ends of those two.
     pub far_ends: [RawFd; 2],
+    pub processors: &'a Processors,
 }
 
 /// What [`Order::Build`] brings.
@@ -153,6 +155,7 @@ impl First<'_> {
         let Ok(Some((Order::Start, _))) = self.supervisor.receive() else {
             return Err(io::ErrorKind::BrokenPipe).during(Stage::Supervise);
         };
+        self.processors.take_back().during(Stage::Supervise)?;
         let command = self.fork(|| {
             limits::submit(&work.cgroup_doors, work.process_rlimit).during(Stage::Limits)?;
             job::lead(terminal)?;

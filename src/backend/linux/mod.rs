@@ -11,6 +11,7 @@ mod limits;
 mod namespaces;
 pub mod observe;
 pub mod probe;
+mod processors;
 mod reaper;
 mod restriction;
 mod root;
@@ -33,6 +34,7 @@ use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
 use nix::unistd::Pid;
+use processors::Processors;
 use rustix::io::retry_on_intr;
 use rustix::process::WaitOptions;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -55,10 +57,12 @@ impl Running {
         let (channel, supervisor) = channel::pair().context("cannot make a socket pair")?;
         let (sockets, maker) = sockets::pair().context("cannot make a socket pair")?;
         let far_ends = [channel.as_fd().as_raw_fd(), sockets.descriptor()];
-        let first =
-            init::First { enclosure, terminal, supervisor: &supervisor, sockets: &maker, far_ends };
+        let processors = enclosure.isolation().map(|_| Processors::of_this_process());
+        let processors = &processors.unwrap_or_default();
+        let first = init::First { enclosure, terminal, supervisor: &supervisor, sockets: &maker, far_ends, processors };
         let init = namespaces::fork(&enclosure.namespaces, || first.run())
             .map_err(|error| diagnose::no_namespaces(&error))?;
+        processors.send_elsewhere(init);
         if enclosure.isolation().is_some_and(|isolation| is_filtered(isolation.network)) {
             sockets.order(&FIRST_SOCKETS);
         }
