@@ -48,6 +48,9 @@ mod cli;
 #[cfg(any(windows, test))]
 mod launcher;
 
+#[cfg(all(unix, test))]
+mod layers;
+
 #[cfg(unix)]
 pub use cli::main;
 #[cfg(windows)]

@@ -1,9 +1,8 @@
 //! Finds rules that do nothing, or more than they seem to.
 
-use super::programs::{is_among, run_any_code};
+use super::programs::{RULES, is_among, run_any_code};
 use super::study::{Flaw, Study};
 use super::{Rule, RuleSet, Subject};
-use crate::config::data::RULES;
 use crate::policy::Sourced;
 use serde::Serialize;
 

@@ -1,6 +1,26 @@
 //! What the first words of a command say about all that could follow them.
 
-use crate::config::data::RULES;
+use serde::Deserialize;
+use std::sync::LazyLock;
+
+/// The file says what each list means.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rules {
+    pub interpreters: Vec<String>,
+    pub code_words: Vec<String>,
+    pub runners: Vec<String>,
+    pub families: Vec<String>,
+    pub plain: Vec<String>,
+    pub never_widened: Vec<String>,
+    pub queries: Vec<String>,
+    pub take_code: Vec<String>,
+}
+
+pub static RULES: LazyLock<Rules> = LazyLock::new(|| {
+    serde_json::from_str(include_str!(concat!(env!("OUT_DIR"), "/rules.json")))
+        .expect("the unit tests parse every embedded table")
+});
 
 /// `/usr/bin/python3.12` is `python`.
 fn name(program: &str) -> &str {

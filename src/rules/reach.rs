@@ -1,7 +1,7 @@
 //! How far a command reaches, guessed from its text and profiles/data/reach.toml.
 
-use super::{Part, programs};
-use crate::config::data::RULES;
+use super::Part;
+use super::programs::{self, RULES};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::{LazyLock, Mutex};
@@ -30,7 +30,7 @@ struct Table {
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../profiles/data/reach.toml"))
+    serde_json::from_str(include_str!(concat!(env!("OUT_DIR"), "/reach.json")))
         .expect("the unit tests parse every embedded table")
 });
 

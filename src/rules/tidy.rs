@@ -1,10 +1,9 @@
 //! Collapses one-off approvals into patterns, as far as each command's reach makes that safe.
 
-use super::programs::{after, is_among, run_any_code};
+use super::programs::{RULES, after, is_among, run_any_code};
 use super::reach::{self, Reach};
 use super::study::Study;
 use super::{Part, Rule};
-use crate::config::data::RULES;
 
 /// What becomes of one rule of an allow list.
 #[derive(Debug, Clone, PartialEq)]
