@@ -13,7 +13,6 @@ macro_rules! table {
     };
 }
 
-table!(RULES: Rules = "rules");
 table!(SYSTEM: System = "system");
 table!(MACOS: Macos = "macos");
 table!(PATHS: Paths = "paths");
@@ -77,20 +76,6 @@ pub struct Paths {
     pub dependencies: Vec<String>,
     pub build: Vec<String>,
     pub secrets: Vec<String>,
-}
-
-/// What `rules lint` and `rules tidy` know about programs. The file says what each list means.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Rules {
-    pub interpreters: Vec<String>,
-    pub code_words: Vec<String>,
-    pub runners: Vec<String>,
-    pub families: Vec<String>,
-    pub plain: Vec<String>,
-    pub never_widened: Vec<String>,
-    pub queries: Vec<String>,
-    pub take_code: Vec<String>,
 }
 
 /// Where programs live outside the system's folders. The file says what each field means.
