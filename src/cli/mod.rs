@@ -103,7 +103,7 @@ enum Command {
     Log(log::Args),
     /// List the running boxes
     Ps(ps::Args),
-    /// Let a running box reach a host
+    /// Let a running box reach a host, or save the host for later ones
     Allow(allow::Args),
     /// Take bubblewrap's command line, with no policy. A link named bwrap does the same
     #[command(override_usage = "boxrun bwrap [OPTIONS...] [--] COMMAND [ARGS...]")]

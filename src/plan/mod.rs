@@ -40,7 +40,7 @@ pub use survey::{PathVerdict, Survey};
 use crate::config::{Loaded, Places, Target};
 use crate::failure::Message;
 use crate::policy::Policy;
-use crate::policy::value::{NetworkMode, UserMode};
+use crate::policy::value::{NetworkMode, ProgramSpec, UserMode};
 use crate::policy::view::{Access, Node, View};
 use anyhow::Result;
 use draft::Draft;
@@ -174,6 +174,10 @@ fn lay_out<'a>(
     grants::show(&mut draft)?;
     restrict::grant_git_dir(&mut draft);
     let mut home = home::show(&mut draft)?;
+    if !loaded.policy.programs.iter().any(|spec| spec.value == ProgramSpec::All) {
+        // Finding each program takes as long as mounting all that is known so far.
+        halfway(&draft.view);
+    }
     let mut programs = programs::Allowlist::show(&mut draft)?;
     let shell = command::shell(&mut draft);
     let mut argv = command::argv(&mut draft, request, &shell);
@@ -203,7 +207,7 @@ pub fn build(places: &Places, loaded: &Loaded, request: &Request) -> Result<Plan
     build_with_head_start(places, loaded, request, drop)
 }
 
-/// On the way, `early` is given the steps that a backend may start on.
+/// On the way, `early` is given the steps that a backend may start on, perhaps twice.
 pub fn build_with_head_start(
     places: &Places,
     loaded: &Loaded,

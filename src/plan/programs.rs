@@ -14,7 +14,7 @@ use crate::failure::Failure;
 use crate::policy::value::ProgramSpec;
 use crate::policy::view::{Access, Kind, Node, Reason};
 use anyhow::{Result, bail};
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -30,6 +30,8 @@ pub struct Allowlist {
     pub names: BTreeMap<OsString, Reason>,
     /// Where programs are looked for, in order. No box can write to these folders.
     pub search: Vec<Resolved>,
+    /// The names in those of them that have few.
+    listed: HashMap<PathBuf, HashSet<OsString>>,
     /// The allowed files, and the trees that come with them.
     executable: HashSet<PathBuf>,
     installs: Installs,
@@ -43,9 +45,14 @@ impl Allowlist {
             all: all.map(|spec| Reason::new("programs.allow *", &spec.source)),
             names: BTreeMap::new(),
             search: search_folders(draft),
+            listed: HashMap::new(),
             executable: HashSet::new(),
             installs: Installs::default(),
         };
+        if list.all.is_none() {
+            let names = |folder: &Resolved| Some((folder.real.clone(), few_names(&folder.real)?));
+            list.listed = list.search.iter().filter_map(names).collect();
+        }
         list.show_bin_folders(draft);
         for spec in &policy.programs {
             let reason = Reason::new(format!("programs.allow {}", spec.value), &spec.source);
@@ -227,7 +234,10 @@ impl Allowlist {
 
     /// Where the host has a program of this name.
     pub(super) fn installed(&self, draft: &mut Draft, name: &OsStr) -> Vec<PathBuf> {
-        let candidates = self.search.iter().map(|folder| folder.real.join(name));
+        let may_have = |folder: &&Resolved| {
+            self.listed.get(&folder.real).is_none_or(|names| names.contains(name))
+        };
+        let candidates = self.search.iter().filter(may_have).map(|folder| folder.real.join(name));
         // Most are missing, and that is much quicker to learn than where the others lead.
         let present =
             candidates.filter(|path| rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok());
@@ -303,6 +313,13 @@ impl Allowlist {
             |file: &Resolved| file.kind().is_some() && draft.view.backing(&file.real).is_some();
         Ok(Some(found.into_iter().filter(shown).map(|file| file.real.into()).collect()))
     }
+}
+
+/// To read a small folder costs less than to ask it for each of a hundred programs.
+fn few_names(folder: &Path) -> Option<HashSet<OsString>> {
+    const SMALL: u64 = 4096;
+    folder.metadata().ok().filter(|folder| folder.len() <= SMALL)?;
+    folder.read_dir().ok()?.map(|entry| Some(entry.ok()?.file_name())).collect()
 }
 
 fn is_system_folder(folder: &Path) -> bool {

@@ -81,13 +81,15 @@ pub enum Upper {
 
 impl Op {
     pub const FOLDER: Self = Self::Make(Kind::Folder, 0o755);
-    pub const FILE: Self = Self::Make(Kind::File, 0o644);
+    /// One to mount on.
+    pub const FILE: Self = Self::Make(Kind::File, Self::FILE_MODE);
+    pub const FILE_MODE: u32 = 0o444;
 }
 
 pub fn from_view(view: &View) -> Vec<Step> {
     let mut list = List::default();
     list.make_between(Path::new("/"), EMPTY_FILE.as_ref());
-    list.steps.push(Step { at: EMPTY_FILE.into(), op: Op::FILE });
+    list.steps.push(Step { at: EMPTY_FILE.into(), op: Op::Make(Kind::File, 0o644) });
     let mut entries: Vec<_> = view.iter().collect();
     // The order of paths, without parsing them: `/` comes before any other byte.
     let key = |at| Path::as_os_str(at).as_encoded_bytes().iter().map(|&byte| (byte != b'/', byte));

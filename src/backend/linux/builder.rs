@@ -12,7 +12,7 @@ use rustix::mount::{MountPropagationFlags, mount_change};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 const NO_SUID: Attributes = Attributes::MOUNT_ATTR_NOSUID;
@@ -25,12 +25,27 @@ pub struct Builder {
     host: Tree,
     inside: Tree,
     to_seal: Vec<Mount>,
+    empty: Option<OwnedFd>,
 }
 
 impl Builder {
     pub fn new(rigour: Rigour) -> io::Result<Self> {
         let (host, root) = (Tree::at_root()?, scratch()?);
-        Ok(Self { inside: Tree::of(&root, rigour)?, root, rigour, host, to_seal: Vec::new() })
+        let nameless = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+        let empty = fs::openat(&root, ".", nameless, Mode::from_raw_mode(Op::FILE_MODE)).ok();
+        // Open for writing, it would keep the root from becoming read-only.
+        let reopen = |file: &OwnedFd| {
+            fs::open(descriptor_path(file.as_fd()), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+        };
+        let empty = empty.and_then(|file| reopen(&file).ok());
+        Ok(Self {
+            inside: Tree::of(&root, rigour)?,
+            root,
+            rigour,
+            host,
+            to_seal: Vec::new(),
+            empty,
+        })
     }
 
     pub fn carry_out(&mut self, Step { at, op }: &Step) -> io::Result<()> {
@@ -38,6 +53,7 @@ impl Builder {
             return Err(io::ErrorKind::InvalidInput.into());
         }
         let mount = match op {
+            Op::Make(Kind::File, Op::FILE_MODE) if self.link_empty_file(at) => return Ok(()),
             Op::Ways(mode) => return self.make_ways(at, *mode),
             Op::Make(..) | Op::File { .. } | Op::Blank { .. } | Op::Link(_) => {
                 return create(self.inside.parent_of(at)?, op, self.rigour);
@@ -77,6 +93,14 @@ impl Builder {
     pub fn seal(&self) -> io::Result<()> {
         let root = Some(&self.root).filter(|_| self.rigour == Rigour::Strict);
         self.to_seal.iter().chain(root).try_for_each(|it| it.restrict(READONLY, Depth::ThisMount))
+    }
+
+    /// Another name for one empty file is cheaper than a new file, to make and to free. No link can
+    /// leave the first root's file system, and one fails before Linux 6.10.
+    fn link_empty_file(&mut self, at: &Path) -> bool {
+        let Some(empty) = &self.empty else { return false };
+        let link = |(folder, name): Place| fs::linkat(empty, "", folder, name, AtFlags::EMPTY_PATH);
+        self.inside.parent_of(at).is_ok_and(|place| link(place).is_ok())
     }
 
     fn replace_root(&mut self, root: Mount) -> io::Result<()> {

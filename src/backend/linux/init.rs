@@ -64,7 +64,10 @@ impl First<'_> {
         let umask = stat::umask(stat::Mode::empty());
         let mut root = Root::new(enclosure.rigour).during(Stage::Root)?;
         let filter = isolation.map(seccomp::compile).transpose().during(Stage::Seccomp)?;
-        confine::bound(enclosure.capabilities).during(Stage::Privileges)?;
+        // A user namespace starts with every capability, so only the last one's set counts.
+        let bound = || confine::bound(enclosure.capabilities).during(Stage::Privileges);
+        let will_move = enclosure.namespaces.next_user.is_some();
+        (!will_move).then(bound).transpose()?;
 
         // Meanwhile, the supervisor makes the plan and prepares the host.
         let as_root = isolation.is_some_and(|isolation| isolation.outside.uid == 0);
@@ -75,10 +78,9 @@ impl First<'_> {
             let handles = handles.each_ref().map(AsFd::as_fd);
             supervisor.send_with(&Event::Built, &handles).during(Stage::Supervise)?;
         }
-        if entered.move_on().during(Stage::Namespaces)? {
-            // A user namespace starts with every capability, and new ids undo the tie.
-            confine::bound(enclosure.capabilities).during(Stage::Privileges)?;
-        }
+        entered.move_on().during(Stage::Namespaces)?;
+        will_move.then(bound).transpose()?;
+        // New ids undo the tie.
         self.tie_to_parent()?;
 
         // The terminal comes from the box's own /dev/pts, and the host's is closed.
@@ -93,6 +95,8 @@ impl First<'_> {
         // Before the fork, since the command can open what a reaper holds.
         process::close_these(&enclosure.spent_at_start());
         enter_working_directory(&mut work.launch)?;
+
+        self.processors.take_back().during(Stage::Supervise)?;
 
         match &enclosure.init {
             Init::Tends(isolation) => self.tend(&work, isolation, terminal.as_ref()),
@@ -155,7 +159,6 @@ impl First<'_> {
         let Ok(Some((Order::Start, _))) = self.supervisor.receive() else {
             return Err(io::ErrorKind::BrokenPipe).during(Stage::Supervise);
         };
-        self.processors.take_back().during(Stage::Supervise)?;
         let command = self.fork(|| {
             limits::submit(&work.cgroup_doors, work.process_rlimit).during(Stage::Limits)?;
             job::lead(terminal)?;

@@ -57,9 +57,17 @@ impl Running {
         let (channel, supervisor) = channel::pair().context("cannot make a socket pair")?;
         let (sockets, maker) = sockets::pair().context("cannot make a socket pair")?;
         let far_ends = [channel.as_fd().as_raw_fd(), sockets.descriptor()];
-        let processors = enclosure.isolation().map(|_| Processors::of_this_process());
+        let works_at_once = !enclosure.namespaces.after_birth.is_empty();
+        let processors = works_at_once.then(Processors::of_this_process);
         let processors = &processors.unwrap_or_default();
-        let first = init::First { enclosure, terminal, supervisor: &supervisor, sockets: &maker, far_ends, processors };
+        let first = init::First {
+            enclosure,
+            terminal,
+            supervisor: &supervisor,
+            sockets: &maker,
+            far_ends,
+            processors,
+        };
         let init = namespaces::fork(&enclosure.namespaces, || first.run())
             .map_err(|error| diagnose::no_namespaces(&error))?;
         processors.send_elsewhere(init);

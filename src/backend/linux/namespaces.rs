@@ -86,8 +86,8 @@ impl Entered<'_> {
         Ok([open("ns/user")?, open("ns/mnt")?])
     }
 
-    /// Moves on to the namespace in which the command runs. True if that is another.
-    pub fn move_on(self) -> io::Result<bool> {
+    /// Moves on to the namespace in which the command runs.
+    pub fn move_on(self) -> io::Result<()> {
         match &self.namespaces.next_user {
             None => {}
             Some(NextUserNamespace::Joined(next)) => setns(next, CloneFlags::CLONE_NEWUSER)?,
@@ -101,7 +101,7 @@ impl Entered<'_> {
         if self.namespaces.must_be_childless && unshare(CloneFlags::CLONE_NEWUSER).is_ok() {
             return Err(io::Error::other("the box could still make user namespaces"));
         }
-        Ok(self.namespaces.next_user.is_some())
+        Ok(())
     }
 }
 

@@ -32,9 +32,12 @@ impl Root {
         Ok(Self { builder: Builder::new(rigour)?, done: Some(Vec::new()) })
     }
 
-    /// A step that fails here is reported only if the plan has it too, and it fails again.
+    /// Each call has the steps of the one before, and more. A step that fails here is reported only
+    /// if the plan has it too, and it fails again.
     pub fn begin(&mut self, early: Vec<Step>, as_root: bool) {
-        self.done = self.fill(&early, None, as_root).is_ok().then_some(early);
+        let new = self.done.take().and_then(|done| head_start::remaining(&early, &done));
+        let is_done = new.is_some_and(|new| self.fill(new, None, as_root).is_ok());
+        self.done = is_done.then_some(early);
     }
 
     pub fn fill_and_enter(mut self, tree: &Mounts, as_root: bool) -> Result<(), Fault> {

@@ -2,7 +2,7 @@
 
 use crate::failure::Failure;
 use crate::plan::{Op, Step, Upper};
-use crate::policy::view::{Access, Kind};
+use crate::policy::view::Access;
 use crate::sys::dir::descriptor_path;
 use rustix::fs::{self, FileType, Stat};
 use rustix::io::Errno;
@@ -23,7 +23,6 @@ const DEVICE_LINKS: [(&str, &str); 6] = [
 ];
 /// Bubblewrap makes these read-only for a user who could write them.
 const KERNEL_CONTROLS: [&str; 4] = ["sys", "sysrq-trigger", "irq", "bus"];
-const FILE_TO_MOUNT_ON: Op = Op::Make(Kind::File, 0o444);
 /// The mode of the folders on the way, for an option that takes no `--perms`.
 const PRIVATE: u32 = 0o700;
 
@@ -98,7 +97,7 @@ impl List {
         match op {
             Op::Make(_, mode) | Op::File { mode, .. } => self.add(at, [ways(mode), op]),
             Op::Tmpfs { mode, .. } => self.add(at, [ways(mode), Op::FOLDER, op]),
-            Op::Data { mode, .. } => self.add(at, [ways(mode), FILE_TO_MOUNT_ON, op]),
+            Op::Data { mode, .. } => self.add(at, [ways(mode), Op::FILE, op]),
             Op::MessageQueues => self.add(at, [Op::Ways(PRIVATE), Op::FOLDER, op]),
             Op::Link(_) => self.add(at, [Op::Ways(PRIVATE), op]),
             _ => self.add(at, [op]),
@@ -115,7 +114,7 @@ impl List {
             outcome => outcome.map_err(|error| missing(&path, &error))?,
         };
         let is_folder = FileType::from_raw_mode(found.st_mode).is_dir();
-        let place = if is_folder { Op::FOLDER } else { FILE_TO_MOUNT_ON };
+        let place = if is_folder { Op::FOLDER } else { Op::FILE };
         let mount = match access {
             Access::Device => Op::BindDevices(real),
             Access::Readonly | Access::Writable => Op::Bind(real, access),
@@ -182,7 +181,7 @@ impl List {
         let devices = DEVICES.map(|name| (name, Path::new("/dev").join(name)));
         let console = nix::unistd::ttyname(io::stdout()).ok().map(|terminal| ("console", terminal));
         for (name, source) in devices.into_iter().chain(console) {
-            self.add(&at.join(name), [FILE_TO_MOUNT_ON, Op::BindDevices(source)]);
+            self.add(&at.join(name), [Op::FILE, Op::BindDevices(source)]);
         }
         for (name, target) in DEVICE_LINKS {
             self.add(&at.join(name), [Op::Link(target.into())]);

@@ -19,6 +19,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+const MANY: usize = 32;
+
 /// The options about processes. Each field has the name of its option, or says which that is.
 #[derive(Default)]
 pub struct Processes {
@@ -57,7 +59,8 @@ pub struct Unshare {
 }
 
 impl Processes {
-    /// `withheld` are descriptors that the box must not hold.
+    /// `withheld` are the descriptors of the status, which the box must not hold. The status names
+    /// the namespaces that are made at birth.
     pub fn enclosure(
         self,
         actions: &[Action],
@@ -70,7 +73,13 @@ impl Processes {
         let is_wanted = self.unshare.user || (self.unshare.user_try && has_user_namespaces());
         let is_new_user = self.userns.is_none() && (is_wanted || real.uid != 0);
         self.check(real, is_new_user)?;
-        let at_birth = self.new_namespaces(is_new_user);
+        let mut at_birth = self.new_namespaces(is_new_user);
+        let mut after_birth = CloneFlags::empty();
+        // Finding many sources takes as long as making the namespaces, so both go on at once.
+        if actions.len() >= MANY && withheld.is_empty() {
+            after_birth = at_birth - CloneFlags::CLONE_NEWUSER - CloneFlags::CLONE_NEWPID;
+            at_birth -= after_birth;
+        }
         let capabilities = self.capabilities(real);
         // From a folder of the host's, `..` leads to all of it. That these close on exec is not
         // enough: /proc/self/fd can be the working directory, and a reaper never executes.
@@ -108,7 +117,7 @@ impl Processes {
                 must_be_childless: self.disable_userns || self.assert_userns_disabled,
                 pid_to_join: self.pidns,
                 at_birth,
-                after_birth: CloneFlags::empty(),
+                after_birth,
                 hostname: self.hostname,
             },
             rigour: Rigour::AsWritten,
