@@ -8,6 +8,9 @@
 
 mod failure;
 
+#[cfg(unix)]
+mod hex;
+
 #[allow(unsafe_code)]
 #[cfg_attr(windows, path = "sys/windows.rs")]
 mod sys;

@@ -25,7 +25,7 @@ pub fn run(
     start: impl FnOnce(&Isolation) -> Result<Starting>,
     say: Say,
 ) -> Result<u8> {
-    let origin = Origin::find(places)?;
+    let origin = Origin::find(places, &loaded.policy)?;
     projects::note(places);
     for earlier in Checkout::abandoned(places) {
         if let Err(failure) = bring_back(places, loaded, &origin, &earlier, say) {
@@ -81,7 +81,8 @@ pub fn preview<T>(
     loaded: &Loaded,
     look: impl FnOnce(&Places, &Loaded, &Path) -> Result<T>,
 ) -> Result<T> {
-    let checkout = Checkout::create(places, &Origin::find(places)?, History::LastCommit)?;
+    let checkout =
+        Checkout::create(places, &Origin::find(places, &loaded.policy)?, History::LastCommit)?;
     let outcome = in_clone(places, loaded, &checkout, |places, loaded| {
         look(places, loaded, &checkout.path())
     });

@@ -8,7 +8,6 @@ use crate::failure::{Failure, Message, status};
 use crate::plan;
 use crate::policy::Policy;
 use crate::policy::hosts::{HostPattern, HostRules, Ports};
-use crate::policy::value::NetworkMode;
 use crate::policy::view::Reason;
 use anyhow::Result;
 use serde_json::json;
@@ -100,11 +99,8 @@ fn host(policy: &Policy, subject: &OsStr, places: &Places) -> Result<(bool, Reas
         }
     };
     let mut rules = HostRules::new(policy);
-    if matches!(*policy.network, NetworkMode::Allowlist | NetworkMode::Public) {
-        for group in Vec::from_iter(rules.groups().into_iter().map(String::from)) {
-            let members = host_groups::members(&group, places);
-            rules.expand(&group, &members.public, &members.private_too);
-        }
+    if plan::network::is_filtered(*policy.network) {
+        host_groups::expand(&mut rules, places, policy);
     }
     let verdict = rules.host(&host, port);
     Ok((verdict.is_ok(), verdict.unwrap_or_else(|reason| reason)))

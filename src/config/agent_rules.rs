@@ -7,10 +7,10 @@ use super::text::Text;
 use crate::failure::Failure;
 use crate::policy::{Layer, Setting, Sourced, Tier};
 use crate::rules::{Rule, Subject};
+use crate::sys::variables::path_in;
 use anyhow::Result;
 use jsonc_parser::ast::{Object, Value as Json};
 use jsonc_parser::common::Ranged;
-use std::env;
 use std::path::{Path, PathBuf};
 
 pub const MANAGED: &str = "/etc/claude-code";
@@ -32,13 +32,11 @@ pub struct AgentRules {
 
 impl AgentRules {
     pub fn read(places: &Places) -> Result<Self> {
-        let named =
-            |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
         let (home, project) = (&places.home, &places.project);
-        let claude = named("CLAUDE_CONFIG_DIR").unwrap_or_else(|| home.join(".claude"));
-        let cursor = named("CURSOR_CONFIG_DIR")
+        let claude = path_in("CLAUDE_CONFIG_DIR").unwrap_or_else(|| home.join(".claude"));
+        let cursor = path_in("CURSOR_CONFIG_DIR")
             .into_iter()
-            .chain(named("XDG_CONFIG_HOME").map(|folder| folder.join("cursor")));
+            .chain(path_in("XDG_CONFIG_HOME").map(|folder| folder.join("cursor")));
         let mut wanted: Vec<_> = cursor
             .chain([home.join(".cursor")])
             .map(|folder| (folder.join("cli-config.json"), Tier::User, Dialect::Cursor))

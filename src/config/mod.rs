@@ -3,6 +3,7 @@
 mod agent_rules;
 pub mod allow_list;
 pub mod amend;
+mod boxes_reach;
 mod ceiling;
 mod cursor_ignore;
 mod cursor_layers;
@@ -25,6 +26,7 @@ mod target;
 mod text;
 pub mod trust;
 
+pub use boxes_reach::{BoxesReach, is_program};
 pub use environment_json::EnvironmentJson;
 pub use places::{Places, short_digest};
 pub use profiles::Profile;

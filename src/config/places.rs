@@ -2,8 +2,10 @@
 
 use super::Target;
 use crate::failure::Failure;
+use crate::hex::hex;
 use crate::policy::Source;
 use crate::sys::user::{self, Account};
+use crate::sys::variables::path_in;
 use anyhow::{Result, bail};
 use sha2::{Digest, Sha256};
 use std::env;
@@ -44,8 +46,7 @@ impl Places {
             None => enclosing_work_tree(&cwd, &home).unwrap_or(&cwd).into(),
         };
         let xdg = |variable, default| {
-            let named = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-            named.unwrap_or_else(|| home.join(default)).join("boxrun")
+            path_in(variable).unwrap_or_else(|| home.join(default)).join("boxrun")
         };
         let config = xdg("XDG_CONFIG_HOME", ".config");
         let state = xdg("XDG_STATE_HOME", ".local/state");
@@ -184,5 +185,5 @@ pub(super) fn folder_name(path: &Path) -> String {
 
 /// 128 bits of SHA-256, in hexadecimal.
 pub fn short_digest(bytes: &[u8]) -> String {
-    Sha256::digest(bytes)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&Sha256::digest(bytes)[..16])
 }

@@ -2,6 +2,7 @@
 
 use super::Places;
 use crate::sys::dir;
+use crate::sys::variables::path_in;
 use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -77,9 +78,7 @@ pub fn on_path(name: &OsStr) -> Vec<PathBuf> {
 
 /// Not ~/.local/bin, where the agents' own installers would overwrite a shim.
 fn default_folder(places: &Places) -> PathBuf {
-    let data = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from);
-    let data = data.filter(|path| path.is_absolute());
-    data.unwrap_or_else(|| places.home.join(".local/share")).join("boxrun/bin")
+    path_in("XDG_DATA_HOME").unwrap_or_else(|| places.home.join(".local/share")).join("boxrun/bin")
 }
 
 /// The default folder, then each that was chosen in its place. No box may write these.

@@ -62,17 +62,14 @@ impl Obstacle {
 
 fn network_obstacle(hosts: Vec<String>, policy: &Policy, places: &Places) -> Option<Obstacle> {
     let mode = *policy.network;
-    let is_filtered = matches!(mode, NetworkMode::Allowlist | NetworkMode::Public);
+    let is_filtered = crate::plan::network::is_filtered(mode);
     let endpoints: Vec<_> = hosts.iter().filter_map(|text| Some((text, endpoint(text)?))).collect();
     if endpoints.is_empty() {
         return (!is_filtered).then_some(Obstacle::UnknownHosts(mode));
     }
     let mut rules = HostRules::new(policy);
     if is_filtered {
-        for group in Vec::from_iter(rules.groups().into_iter().map(String::from)) {
-            let members = host_groups::members(&group, places);
-            rules.expand(&group, &members.public, &members.private_too);
-        }
+        host_groups::expand(&mut rules, places, policy);
     }
     let is_boxes_own = |host: &Host| match host {
         Host::Address(address) => address.is_loopback(),

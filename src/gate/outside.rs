@@ -1,6 +1,6 @@
 //! What runs outside the box, where nothing that a box wrote may be picked up by accident.
 
-use crate::config::{self, Places};
+use crate::config::{self, BoxesReach, Places, is_program};
 use crate::failure::Failure;
 use crate::policy::value::CommandMode;
 use crate::policy::{Policy, Setting, Source, Sourced};
@@ -9,53 +9,38 @@ use crate::rules::reach::{self, Reach};
 use crate::rules::{self, Part, Rule, RuleSet, Script, Subject};
 use anyhow::Result;
 use std::env;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 const SYSTEM_FOLDERS: [&str; 2] = ["/usr/bin", "/bin"];
 
 /// `program`, found where no box can write, with a PATH that leads to no such place.
 pub fn command(program: &str, places: &Places, policy: &Policy) -> Result<Command> {
-    let path = find(program, places, policy)
-        .filter(|path| !is_boxes(path, places, policy))
-        .ok_or_else(|| {
+    let reach = BoxesReach::of(places, policy);
+    let path =
+        find(program, places, &reach).filter(|path| !reach.holds(path)).ok_or_else(|| {
             Failure::new(format!("cannot find `{program}` outside the project"))
                 .hint("install it where no box can write, and put it on PATH or give its full path")
         })?;
     let mut command = Command::new(path);
-    command.env("PATH", env::join_paths(search_path(places, policy))?).env_remove("BASH_ENV");
+    command.env("PATH", env::join_paths(search_path(&reach))?).env_remove("BASH_ENV");
     Ok(command)
 }
 
-fn search_path(places: &Places, policy: &Policy) -> Vec<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let kept: Vec<_> =
-        env::split_paths(&path).filter(|folder| !is_boxes(folder, places, policy)).collect();
+fn search_path(reach: &BoxesReach) -> Vec<PathBuf> {
     // An empty PATH would mean the working directory.
-    if kept.is_empty() { SYSTEM_FOLDERS.map(Into::into).into() } else { kept }
+    let kept = Some(reach.search_path()).filter(|kept| !kept.is_empty());
+    kept.unwrap_or_else(|| SYSTEM_FOLDERS.map(Into::into).into())
 }
 
-fn find(program: &str, places: &Places, policy: &Policy) -> Option<PathBuf> {
+/// What a shell with that PATH would start. It may be a link to something of a box's.
+fn find(program: &str, places: &Places, reach: &BoxesReach) -> Option<PathBuf> {
     if program.contains('/') {
         return Some(
             program.strip_prefix("~/").map_or(program.into(), |rest| places.home.join(rest)),
         );
     }
-    search_path(places, policy).into_iter().map(|folder| folder.join(program)).find(|path| {
-        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    })
-}
-
-/// Whether a box could have chosen what is at `path`. A relative one may lead anywhere.
-fn is_boxes(path: &Path, places: &Places, policy: &Policy) -> bool {
-    let mut on_the_way = path.ancestors().filter_map(|step| step.canonicalize().ok());
-    let granted = policy.writable.iter().filter_map(|grant| {
-        let in_home = grant.0.strip_prefix("~").map(|rest| places.home.join(rest));
-        in_home.unwrap_or_else(|_| places.project.join(&grant.0)).canonicalize().ok()
-    });
-    let writable: Vec<_> = granted.chain([places.project.clone(), places.state.clone()]).collect();
-    path.is_relative() || on_the_way.any(|real| writable.iter().any(|top| real.starts_with(top)))
+    search_path(reach).into_iter().map(|folder| folder.join(program)).find(|path| is_program(path))
 }
 
 /// Whether one of the programs is the project's own, and no rule spells out its path.
@@ -65,6 +50,7 @@ pub fn runs_unnamed_project_file(
     places: &Places,
     policy: &Policy,
 ) -> bool {
+    let reach = BoxesReach::of(places, policy);
     script.parts.iter().any(|part| {
         let text = part.text();
         let is_named = |program: &str| {
@@ -74,8 +60,8 @@ pub fn runs_unnamed_project_file(
             })
         };
         [part.words.first(), part.unwrapped().first()].into_iter().flatten().any(|word| {
-            let path = find(word.value.as_deref().unwrap_or(&word.text), places, policy);
-            path.is_some_and(|path| is_boxes(&path, places, policy))
+            let path = find(word.value.as_deref().unwrap_or(&word.text), places, &reach);
+            path.is_some_and(|path| reach.holds(&path))
                 && !(word.text.contains('/') && is_named(&word.text))
         })
     })

@@ -155,9 +155,7 @@ fn shared_part(reader: &mut BufReader<&File>, hash_length: usize) -> Option<Stri
     }
     let mut hash = vec![0; hash_length];
     reader.read_exact(&mut hash).ok()?;
-    hash.iter()
-        .any(|&byte| byte != 0)
-        .then(|| hash.iter().map(|byte| format!("{byte:02x}")).collect())
+    hash.iter().any(|&byte| byte != 0).then(|| crate::hex::hex(&hash))
 }
 
 #[cfg(test)]

@@ -91,6 +91,15 @@ impl Repository {
         index::select(index, &open, index::hash_length(&self.config()), wanted)
     }
 
+    /// Whether two indexes list the same things, whenever git last looked at them.
+    pub fn list_the_same(&self, indexes: [io::Result<File>; 2]) -> bool {
+        let [one, other] = indexes.map(|index| {
+            let entries = self.tracked_in(&index.ok()?, &|_, _| true).ok()?;
+            Some(Vec::from_iter(entries.into_iter().map(|it| (it.path, it.mode, it.object))))
+        });
+        one.is_some() && one == other
+    }
+
     /// The folders in which the host's `git status` looks for another repository.
     pub fn submodules(&self) -> io::Result<Vec<PathBuf>> {
         let entries = self.tracked(&|_, mode| mode == index::SUBMODULE)?;

@@ -3,7 +3,7 @@
 use super::config::{self, Variable};
 use super::{MAX_FILE, Repository, as_path};
 use crate::sys::dir;
-use std::env;
+use crate::sys::variables::path_in;
 use std::path::{Path, PathBuf};
 
 /// Git itself stops at this depth.
@@ -38,11 +38,9 @@ pub struct Settings {
 impl Settings {
     pub fn read(home: &Path, repository: Option<&Repository>) -> Self {
         let mut settings = Self { home: home.into(), ..Self::default() };
-        let named =
-            |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
         let mut files =
-            vec![(named("GIT_CONFIG_SYSTEM").unwrap_or("/etc/gitconfig".into()), Scope::System)];
-        match named("GIT_CONFIG_GLOBAL") {
+            vec![(path_in("GIT_CONFIG_SYSTEM").unwrap_or("/etc/gitconfig".into()), Scope::System)];
+        match path_in("GIT_CONFIG_GLOBAL") {
             Some(file) => files.push((file, Scope::User)),
             None => files.extend(
                 [user_folder(home).join("config"), home.join(".gitconfig")]
@@ -165,6 +163,5 @@ impl Settings {
 }
 
 fn user_folder(home: &Path) -> PathBuf {
-    let xdg = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    xdg.unwrap_or_else(|| home.join(".config")).join("git")
+    path_in("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("git")
 }

@@ -7,14 +7,14 @@ use super::programs::Allowlist;
 use super::{Launch, Request};
 use crate::failure::{Failure, status};
 use crate::policy::Sourced;
+use crate::sys::variables::path_in;
 use anyhow::{Result, bail};
-use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 /// The user's shell if the box has it, else one that it has.
 pub fn shell(draft: &mut Draft) -> PathBuf {
-    let own = env::var_os("SHELL").map(PathBuf::from).filter(|shell| shell.is_absolute());
+    let own = path_in("SHELL");
     let login = draft.places.account.entry.as_ref().map(|entry| entry.shell.clone());
     let mut shells = own.into_iter().chain(login).chain(["/bin/bash".into()]);
     let usable = |shell: &PathBuf| {

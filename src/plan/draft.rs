@@ -4,6 +4,7 @@ use super::host::{Found, Host, Resolved};
 use super::wsl::Wsl;
 use crate::config::{Loaded, Places, Profile, Target};
 use crate::failure::{Failure, Message};
+use crate::hex::hex;
 use crate::policy::Policy;
 use crate::policy::view::{Access, Kind, Node, Reason, View};
 use md5::{Digest, Md5};
@@ -89,8 +90,7 @@ impl<'a> Draft<'a> {
             return path.into();
         };
         let cwd = self.places.working_directory();
-        let digest = Md5::digest(cwd.as_os_str().as_encoded_bytes());
-        let md5: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+        let md5 = hex(&Md5::digest(cwd.as_os_str().as_encoded_bytes()));
         let cwd = cwd.to_string_lossy();
         let words = cwd.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         // An empty name would share the folder that holds every project's history.

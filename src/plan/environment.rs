@@ -5,6 +5,7 @@ use super::programs::{Allowlist, VIRTUALENVS};
 use super::{Isolation, network, system};
 use crate::policy::view::Reason;
 use crate::policy::{Source, Sourced};
+use crate::sys::variables::path_in;
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
@@ -37,8 +38,7 @@ pub fn build(
         variables.insert(name.to_owned(), Variable { name: name.into(), value, private });
     };
     for name in LOCATIONS {
-        let Some(path) = env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
-        else {
+        let Some(path) = path_in(name) else {
             continue;
         };
         if let Some(found) =

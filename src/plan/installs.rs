@@ -4,6 +4,7 @@ use super::draft::Draft;
 use super::host::{Found, Resolved};
 use crate::config::data::{INSTALLS, Install};
 use crate::policy::view::Reason;
+use crate::sys::variables::path_in;
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -136,6 +137,5 @@ fn locate(draft: &mut Draft, path: &Path) -> Option<Resolved> {
 fn with_variable(text: &str) -> Option<PathBuf> {
     let Some(named) = text.strip_prefix('$') else { return Some(text.into()) };
     let (variable, rest) = named.split_once('/').unwrap_or((named, ""));
-    let base = std::env::var_os(variable).map(PathBuf::from).filter(|base| base.is_absolute())?;
-    Some(base.join(rest))
+    Some(path_in(variable)?.join(rest))
 }

@@ -2,7 +2,7 @@
 
 use super::presence::Presence;
 use super::witness::Witness;
-use crate::config::{Places, host_groups};
+use crate::config::host_groups;
 use crate::failure::Message;
 use crate::net::{self, Event, Hooks};
 use std::collections::HashSet;
@@ -11,8 +11,8 @@ use std::sync::{Mutex, PoisonError};
 /// A box decides how many hosts it tries. The log has more of them.
 const MAX_TOLD: usize = 100;
 
-pub fn hooks(places: &Places, presence: &Presence, witness: Option<Witness>) -> Hooks {
-    let places = places.clone();
+pub fn hooks(presence: &Presence, witness: Option<Witness>) -> Hooks {
+    let (places, policy) = (presence.places.clone(), presence.loaded.policy.clone());
     let (log, mailbox) = (presence.log.clone(), presence.mailbox.clone());
     let told = Mutex::new(HashSet::new());
     let report = move |event: Event| {
@@ -28,7 +28,7 @@ pub fn hooks(places: &Places, presence: &Presence, witness: Option<Witness>) -> 
         }
     };
     Hooks {
-        members: Box::new(move |group| host_groups::members(group, &places)),
+        members: Box::new(move |group| host_groups::members(group, &places, &policy)),
         report: Box::new(report),
     }
 }

@@ -18,8 +18,8 @@ pub struct Presence<'a> {
     pub run: RunId,
     pub log: Arc<Log>,
     pub mailbox: Arc<Mailbox>,
-    places: &'a Places,
-    loaded: &'a Loaded,
+    pub places: &'a Places,
+    pub loaded: &'a Loaded,
     program: OsString,
     /// Set by `announce`.
     listing: OnceLock<Option<Listing>>,

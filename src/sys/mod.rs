@@ -18,6 +18,7 @@ pub mod process;
 pub mod session;
 pub mod signals;
 pub mod user;
+pub mod variables;
 #[cfg(target_os = "linux")]
 pub mod watch;
 

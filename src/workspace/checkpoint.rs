@@ -2,9 +2,10 @@
 
 use super::RunId;
 use super::item::{Change, Item, Why};
+use super::record;
 use super::snapshot::{Progress, Snapshot, Walk};
 use super::store::Store;
-use super::tree::{self, Tree};
+use super::tree::Tree;
 use crate::config::Places;
 use crate::sys::dir::Dir;
 use std::io;
@@ -91,20 +92,18 @@ impl Checkpoint {
         let changes = self.changes_since(places, progress)?;
         // Git rewrites an index without changing what it says. To see that, undo needs this one.
         let (tree, store) = (Tree::of(places), Store::lock(places)?);
-        for index in
-            changes.iter().filter(|change| change.is_gits() && change.path.ends_with("index"))
-        {
+        for index in changes.iter().filter(|change| change.is_index()) {
             let _ = tree.open(&index.path).and_then(|file| store.add(&file));
         }
         Self::record(places, &self.run, &changes).map(|()| changes)
     }
 
     pub fn record(places: &Places, run: &RunId, changes: &[Change]) -> io::Result<()> {
-        tree::save(&run.folder(places).join(CHANGES), CHANGES_FORMAT, &changes)
+        record::save(&run.folder(places).join(CHANGES), CHANGES_FORMAT, &changes)
     }
 
     /// What was changed during a run. `None` if it has not ended, or was killed.
     pub fn recorded(places: &Places, run: &RunId) -> io::Result<Option<Vec<Change>>> {
-        tree::load(&run.folder(places).join(CHANGES), CHANGES_FORMAT)
+        record::load(&run.folder(places).join(CHANGES), CHANGES_FORMAT)
     }
 }

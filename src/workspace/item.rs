@@ -1,15 +1,12 @@
 //! What is at one path of a project, and a change from one such thing to another.
 
+use crate::git;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 /// SHA-256 of a file's contents.
 pub type Digest = [u8; 32];
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Item {
@@ -59,7 +56,12 @@ impl Change {
 
     /// Whether this is one of git's own files, in the project's repository or another.
     pub fn is_gits(&self) -> bool {
-        self.path.iter().any(|name| name == ".git")
+        git::is_gits(&self.path)
+    }
+
+    /// Even `git status` rewrites one.
+    pub fn is_index(&self) -> bool {
+        git::is_index(&self.path)
     }
 
     /// Whether a person would count it: a file or a link of the work tree.

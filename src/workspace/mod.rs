@@ -8,6 +8,7 @@ pub mod diff;
 pub mod gc;
 pub mod item;
 pub mod layer;
+mod record;
 mod run_id;
 mod scope;
 pub mod snapshot;

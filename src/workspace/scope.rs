@@ -3,7 +3,7 @@
 use super::item::Why;
 use super::tree::Tree;
 use crate::config::data::PATHS;
-use crate::git::{self, Repository};
+use crate::git::{self, Repository, is_gits};
 use crate::policy::pattern::Pattern;
 use crate::sys::dir;
 use std::collections::{BTreeSet, HashMap};
@@ -102,8 +102,4 @@ impl<'a> Scope<'a> {
 /// Such a file is never read: a sparse one of any size costs a box nothing.
 pub fn is_too_large(path: &Path, size: u64) -> bool {
     size > MAX_FILE && (size > MAX_GIT_FILE || !is_gits(path))
-}
-
-pub fn is_gits(path: &Path) -> bool {
-    path.iter().any(|name| name == ".git")
 }

@@ -2,6 +2,7 @@
 //! branch, stash and unpushed commit without running git or touching the user's index.
 
 use super::item::{Change, Item, Why};
+use super::record;
 use super::scope::{self, Scope};
 use super::store::{self, Store};
 use super::tree::{self, Tree};
@@ -181,7 +182,7 @@ impl Entry {
             Item::Folder { mode } => mode & STICKY != 0 && self.inside.0.is_empty(),
             // A box can set the bit too, and must not hide a file of its own that way.
             Item::File { mode, size, digest } if mode & STICKY != 0 => match size {
-                0 => scope::is_gits(path) || path.ends_with("config.worktree"),
+                0 => crate::git::is_gits(path) || path.ends_with("config.worktree"),
                 _ => path.ends_with("commondir") && digest[..] == Sha256::digest(".\n")[..],
             },
             _ => false,
@@ -191,11 +192,11 @@ impl Entry {
 
 impl Snapshot {
     pub fn load(path: &Path) -> io::Result<Option<Self>> {
-        tree::load(path, FORMAT)
+        record::load(path, FORMAT)
     }
 
     pub fn save(&self, path: &Path) -> io::Result<()> {
-        tree::save(path, FORMAT, self)
+        record::save(path, FORMAT, self)
     }
 
     fn find(&self, name: &[u8]) -> Option<&Entry> {

@@ -1,7 +1,8 @@
 //! File contents by their digest, in the project's state folder. They are always copies.
 
-use super::item::{Digest, hex};
+use super::item::Digest;
 use crate::config::Places;
+use crate::hex::hex;
 use crate::sys::dir::{self, Dir};
 use sha2::{Digest as _, Sha256};
 use std::ffi::OsStr;

@@ -7,9 +7,10 @@ use super::RunId;
 use super::case::Twins;
 use super::checkpoint::Checkpoint;
 use super::item::{Change, Item};
+use super::record;
 use super::snapshot::Progress;
 use super::store::Store;
-use super::tree::{self, Tree};
+use super::tree::Tree;
 use crate::config::Places;
 use crate::sys::dir::{Dir, as_mode, if_present};
 use rustix::fs::{self, AtFlags, FileType};
@@ -51,7 +52,7 @@ pub fn commit(
         }
     }
     Dir::open(&store.path)?.sync_file_system()?;
-    tree::save(
+    record::save(
         &store.path.join(JOURNAL),
         FORMAT,
         &Journal { run, changes: with_closed_folders(&tree, changes) },
@@ -66,7 +67,7 @@ pub fn resume(
     progress: Progress,
 ) -> io::Result<Option<Vec<PathBuf>>> {
     let journal = store.path.join(JOURNAL);
-    let Some(Journal { run, changes }) = tree::load(&journal, FORMAT)? else { return Ok(None) };
+    let Some(Journal { run, changes }) = record::load(&journal, FORMAT)? else { return Ok(None) };
     Checkpoint::record(places, &run, &changes)?;
     let tree = Tree::of(places);
     let named = |change: &Change, error: io::Error| {

@@ -85,21 +85,3 @@ pub fn describe(
         _ => Item::Skipped(Why::Special),
     })
 }
-
-/// Writes one of boxrun's records: a line that names its format and version, then the value.
-pub fn save<T: serde::Serialize>(path: &Path, format: &str, value: &T) -> io::Result<()> {
-    let bytes =
-        postcard::to_extend(value, format!("{format}\n").into_bytes()).map_err(io::Error::other)?;
-    dir::save(path, &bytes)
-}
-
-/// `None` if there is no such record.
-pub fn load<T: serde::de::DeserializeOwned>(path: &Path, format: &str) -> io::Result<Option<T>> {
-    let Some(bytes) = if_present(dir::read_file(path, 4 << 30))? else { return Ok(None) };
-    let value = bytes
-        .strip_prefix(format!("{format}\n").as_bytes())
-        .and_then(|body| postcard::from_bytes(body).ok());
-    let unknown =
-        || io::Error::other(format!("{} is damaged, or from a newer boxrun", path.display()));
-    value.map(Some).ok_or_else(unknown)
-}

@@ -21,9 +21,7 @@ pub struct Undo {
 /// The latest run that changed any of `paths`, or may have.
 pub fn latest(places: &Places, paths: &[PathBuf]) -> Option<RunId> {
     // A run that only looked, as `git status` does, still rewrites the index.
-    let counts = |change: &Change| {
-        change.is_chosen_by(paths) && !(change.is_gits() && change.path.ends_with("index"))
-    };
+    let counts = |change: &Change| change.is_chosen_by(paths) && !change.is_index();
     Checkpoint::runs(places).find(|run| match Checkpoint::recorded(places, run) {
         Ok(Some(changes)) => changes.iter().any(counts),
         _ => true,

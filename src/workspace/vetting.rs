@@ -66,21 +66,10 @@ pub fn vet(
 
 /// Even `git status` rewrites the index. That is no edit as long as it lists the same things.
 fn is_same_index(tree: &Tree, store: &Store, change: &Change) -> bool {
-    let Some(Item::File { digest, .. }) =
-        change.old.as_ref().filter(|_| change.is_gits() && change.path.ends_with("index"))
-    else {
+    let Some(Item::File { digest, .. }) = change.old.as_ref().filter(|_| change.is_index()) else {
         return false;
     };
     let git_dir = tree.absolute(change.path.parent().unwrap_or(&change.path));
     let repository = Repository::with(&tree.root, git_dir);
-    let listed = |file: io::Result<_>| {
-        let entries = repository.tracked_in(&file.ok()?, &|_, _| true).ok()?;
-        Some(
-            entries
-                .into_iter()
-                .map(|entry| (entry.path, entry.mode, entry.object))
-                .collect::<Vec<_>>(),
-        )
-    };
-    listed(store.open(digest)).is_some_and(|then| listed(tree.open(&change.path)) == Some(then))
+    repository.list_the_same([store.open(digest), tree.open(&change.path)])
 }

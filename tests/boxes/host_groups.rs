@@ -177,3 +177,20 @@ fn ca_files_are_readable_and_never_bring_the_home() {
     world.boxed(FILTERED, "echo x >$NODE_EXTRA_CA_CERTS").is_denied();
     world.boxed(FILTERED, "cat /home/user/certs/other").is_denied();
 }
+
+#[test]
+fn a_program_in_a_granted_folder_is_never_run_on_the_host() {
+    let mut world = World::with_repository();
+    world.set_env("PATH", &format!("{HOME}/bin:/opt/harness/bin:/usr/bin"));
+    for (name, command) in [
+        ("npm", "explain --net allowlist FLAGS host unknown.test"),
+        ("git", "--workspace branch FLAGS -- true"),
+    ] {
+        stand_in(&world, name, &format!("touch /tmp/{name}; exec /usr/bin/{name} \"$@\""));
+        let run = |flags| world.host(&format!("boxrun {}", command.replace("FLAGS", flags)));
+        run("--rw ../bin").succeeds();
+        assert!(!world.exists(&format!("/tmp/{name}")));
+        run("").succeeds();
+        assert!(world.exists(&format!("/tmp/{name}")));
+    }
+}

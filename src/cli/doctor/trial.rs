@@ -2,7 +2,7 @@
 
 use super::check::{Check, Status};
 use crate::config::{self, Places, Profile};
-use crate::failure::Failure;
+use crate::failure::{Failure, Message};
 use crate::plan;
 use crate::policy::Layer;
 use crate::sys::dir::{self, Dir};
@@ -60,9 +60,8 @@ fn agent(places: &Places, name: &str) -> Result<Check> {
 }
 
 fn failed(name: &str, error: &anyhow::Error) -> Check {
-    let hints = error.downcast_ref::<Failure>().map(|failure| failure.message.hints.clone());
-    let detail = format!("{error:#}");
-    Check { hints: hints.unwrap_or_default(), ..Check::new(name, Status::Failed, detail) }
+    let Message { headline, hints } = Failure::message_of(error);
+    Check { hints, ..Check::new(name, Status::Failed, headline) }
 }
 
 struct Scratch(PathBuf);

@@ -103,10 +103,7 @@ fn denied_host(
 ) -> Option<(String, Reason)> {
     let mut rules = HostRules::new(&loaded.policy);
     if rules.has_restricting_group() {
-        for group in Vec::from_iter(rules.groups().into_iter().map(String::from)) {
-            let members = host_groups::members(&group, places);
-            rules.expand(&group, &members.public, &members.private_too);
-        }
+        host_groups::expand(&mut rules, places, &loaded.policy);
     }
     rules.check_denied(host, Some(port)).err().map(|reason| (format!("{host} is denied"), reason))
 }

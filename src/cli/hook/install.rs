@@ -7,12 +7,13 @@ use crate::config::Places;
 use crate::failure::Failure;
 use crate::plan::HOSTNAME;
 use crate::sys::dir::{self, Dir};
+use crate::sys::variables::path_in;
 use anyhow::Result;
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue as Input, CstNode, CstObject, CstRootNode};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{fs, io};
 
 const MAX_FILE: u64 = 1 << 20;
 /// Long enough for a classifier.
@@ -29,8 +30,7 @@ impl Agent {
     }
 
     fn settings(self, places: &Places) -> PathBuf {
-        let named = env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from);
-        match (self, named.filter(|folder| folder.is_absolute())) {
+        match (self, path_in("CLAUDE_CONFIG_DIR")) {
             (Self::Claude, Some(folder)) => folder.join("settings.json"),
             (Self::Claude, None) => places.home.join(".claude/settings.json"),
             (Self::Cursor, _) => places.home.join(".cursor/hooks.json"),

@@ -12,7 +12,7 @@ mod tickets;
 use super::options::without_dots;
 use super::output::say;
 use crate::config::{self, Places};
-use crate::failure::{Failure, Message};
+use crate::failure::Failure;
 use crate::plan::HOSTNAME;
 use crate::policy::Layer;
 use anyhow::Result;
@@ -109,11 +109,9 @@ fn is_in_box() -> bool {
 }
 
 fn fail(form: Form, error: &anyhow::Error) -> u8 {
-    let failure = error.downcast_ref::<Failure>();
-    let hints = failure.map(|failure| failure.message.hints.clone()).unwrap_or_default();
-    let headline = format!("{error:#}");
-    refuse(form, &[std::slice::from_ref(&headline), &hints].concat().join("; "));
-    say(&Message { headline, hints });
+    let message = Failure::message_of(error);
+    refuse(form, &[std::slice::from_ref(&message.headline), &message.hints].concat().join("; "));
+    say(&message);
     BLOCKED
 }
 

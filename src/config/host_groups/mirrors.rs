@@ -3,7 +3,7 @@
 use super::managers::{node, python, rust};
 use super::text::Url;
 use super::user::User;
-use crate::config::Places;
+use crate::config::{BoxesReach, Places};
 use crate::policy::Policy;
 use crate::policy::hosts::Ports;
 use crate::policy::value::NetworkMode;
@@ -17,7 +17,8 @@ pub struct Mirrors {
 }
 
 pub fn find(places: &Places, policy: &Policy) -> Mirrors {
-    let user = User::new(places);
+    let reach = BoxesReach::of(places, policy);
+    let user = User::new(places, &reach);
     // A box's loopback is its own.
     let in_reach = |url: &Url| {
         !url.is_loopback()

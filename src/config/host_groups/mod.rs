@@ -6,10 +6,10 @@ pub mod mirrors;
 mod text;
 mod user;
 
-use super::Places;
 use super::data::HOSTS;
+use super::{BoxesReach, Places};
 use crate::failure::Failure;
-use crate::policy::hosts::{HostPattern, Hosts};
+use crate::policy::hosts::{HostPattern, HostRules, Hosts};
 use crate::policy::value::TextValue;
 use crate::policy::{Policy, Source};
 use user::User;
@@ -24,14 +24,24 @@ pub struct Members {
 }
 
 /// May run the user's package managers, so it can take seconds.
-pub fn members(group: &str, places: &Places) -> Members {
+pub fn members(group: &str, places: &Places, policy: &Policy) -> Members {
     let parse = |hosts: &[String]| -> Vec<_> {
         hosts.iter().filter_map(|host| HostPattern::parse(host).ok()).collect()
     };
-    let found = if group == PACKAGES { cache::hosts(&User::new(places)) } else { Vec::new() };
+    let reach = &BoxesReach::of(places, policy);
+    let found =
+        if group == PACKAGES { cache::hosts(&User::new(places, reach)) } else { Vec::new() };
     Members {
         public: HOSTS.get(group).map(|hosts| parse(hosts)).unwrap_or_default(),
         private_too: parse(&found),
+    }
+}
+
+/// Puts the members in the place of each group that `rules` name.
+pub fn expand(rules: &mut HostRules, places: &Places, policy: &Policy) {
+    for group in Vec::from_iter(rules.groups().into_iter().map(String::from)) {
+        let members = members(&group, places, policy);
+        rules.expand(&group, &members.public, &members.private_too);
     }
 }
 

@@ -1,13 +1,12 @@
 //! The user's own variables, files and programs: nothing that this project's boxes could have made.
 
-use crate::config::Places;
+use crate::config::{BoxesReach, Places};
 use crate::sys::{dir, process};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::collections::BTreeMap;
 use std::env;
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -53,12 +52,13 @@ const QUIET: &[(&str, &str)] = &[
 pub struct User<'a> {
     pub places: &'a Places,
     pub variables: BTreeMap<String, String>,
+    reach: &'a BoxesReach,
     let_down: AtomicBool,
 }
 
 impl<'a> User<'a> {
-    pub fn new(places: &'a Places) -> Self {
-        let mut user = Self { places, variables: BTreeMap::new(), let_down: false.into() };
+    pub fn new(places: &'a Places, reach: &'a BoxesReach) -> Self {
+        let mut user = Self { places, reach, variables: BTreeMap::new(), let_down: false.into() };
         // `npm run` exports the settings of the project's own .npmrc.
         let from_script = env::var_os("npm_execpath").is_some();
         let text = env::vars_os()
@@ -73,13 +73,8 @@ impl<'a> User<'a> {
         user
     }
 
-    /// Whether `path`, and each folder on the way to it, is outside the project and boxrun's state.
     pub fn is_own(&self, path: &Path) -> bool {
-        let Places { project, state, .. } = self.places;
-        let state = state.canonicalize().unwrap_or_else(|_| state.clone());
-        let mut real = path.ancestors().filter_map(|part| part.canonicalize().ok());
-        path.is_absolute()
-            && !real.any(|real| real.starts_with(project) || real.starts_with(&state))
+        !self.reach.holds(path)
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {
@@ -102,13 +97,7 @@ impl<'a> User<'a> {
     }
 
     pub fn program(&self, name: &str) -> Option<PathBuf> {
-        let runs = |path: &Path| {
-            path.metadata()
-                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-        };
-        let search = env::var_os("PATH")?;
-        let mut candidates = env::split_paths(&search).map(|folder| folder.join(name));
-        candidates.find(|path| runs(path) && self.is_own(path))
+        self.reach.program(name)
     }
 
     /// What a program prints. Empty if the user does not have it.
@@ -125,8 +114,7 @@ impl<'a> User<'a> {
     }
 
     fn capture(&self, command: &mut Command) -> Option<Vec<u8>> {
-        let search = env::var_os("PATH")?;
-        let search = env::split_paths(&search).filter(|folder| self.is_own(folder));
+        let search = self.reach.search_path();
         command.env_clear().envs(&self.variables).envs(QUIET.iter().copied());
         command.env("PATH", env::join_paths(search).ok()?).env("HOME", &self.places.home);
         command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());

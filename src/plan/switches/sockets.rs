@@ -8,6 +8,7 @@ use crate::plan::draft::Draft;
 use crate::plan::host::{Found, Resolved};
 use crate::plan::restrict::{Restricted, Status};
 use crate::policy::view::{Access, Kind, Node, Reason};
+use crate::sys::variables::path_in;
 use std::path::{Path, PathBuf};
 
 const AGENT_VARIABLE: &str = "SSH_AUTH_SOCK";
@@ -42,8 +43,7 @@ fn pass_agent(
     restricted: &mut Restricted,
     reason: &Reason,
 ) -> Result<(), Failure> {
-    let named = std::env::var_os(AGENT_VARIABLE).map(PathBuf::from);
-    let Some(path) = named.filter(|path| path.is_absolute()) else {
+    let Some(path) = path_in(AGENT_VARIABLE) else {
         return Err(Failure::new(format!("{AGENT_VARIABLE} names no SSH agent"))
             .hint("start one with `eval $(ssh-agent)`, and add a key with `ssh-add`"));
     };

@@ -40,7 +40,7 @@ pub fn supervise(
         make_socket: Box::new(move |kind| sockets.make(kind)),
         tables: running.network_tables(),
     };
-    let hooks = network::hooks(places, presence, session.witness.clone());
+    let hooks = network::hooks(presence, session.witness.clone());
     // If init could not make the namespaces, that is the error to give.
     let network = namespace::open(plan.network, hooks, namespace)
         .or_else(|error| running.check().and(Err(error)))?;

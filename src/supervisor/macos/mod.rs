@@ -50,7 +50,7 @@ pub fn supervise(plan: Plan, places: &Places, presence: &Presence, session: Sess
     presence.announce();
     let running = Running::start(&sandbox, session.terminal.as_ref().map(Terminal::setup))?;
 
-    let hooks = network::hooks(places, presence, witness.clone());
+    let hooks = network::hooks(presence, witness.clone());
     let network = proxy.zip(plan.network.filter).map(|(proxy, rules)| proxy.open(rules, hooks));
     let services = Services { presence, home: &home, network: network.as_ref(), done };
     let status = thread::scope(|threads| {

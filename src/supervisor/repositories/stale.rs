@@ -33,10 +33,7 @@ impl Inspector<'_> {
         for (repository, before) in &self.record.indexes.0 {
             let todo = repository.git_dir.join("rebase-merge/git-rebase-todo");
             let steps = dir::read_file(&todo, git::MAX_FILE).unwrap_or_default();
-            if String::from_utf8_lossy(&steps)
-                .lines()
-                .any(|line| matches!(line.split_whitespace().next(), Some("x" | "exec")))
-            {
+            if git::rebase_runs_commands(&steps) {
                 let message = Message::new("an unfinished rebase has commands to run");
                 self.mailbox.post(message.hint(format!(
                     "read {} before `git rebase --continue`",

@@ -1,13 +1,13 @@
 //! The host's git, with all that could start another program turned off.
 
-use crate::config::Places;
+use crate::config::{BoxesReach, Places};
 use crate::failure::Failure;
+use crate::policy::Policy;
 use crate::sys::process;
 use anyhow::{Context, Result, bail, ensure};
 use std::env;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -30,26 +30,11 @@ pub struct HostGit {
 
 impl HostGit {
     /// Passes over any `git` that a box of this project could have put on the PATH.
-    pub fn find(places: &Places) -> Result<Self> {
-        let is_outside = |path: &PathBuf| {
-            path.is_absolute()
-                && !path.starts_with(&places.project)
-                && !path.starts_with(&places.state)
-        };
-        let is_program = |path: &PathBuf| {
-            path.metadata()
-                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-        };
-        let program = env::split_paths(&env::var_os("PATH").unwrap_or_default())
-            .filter(is_outside)
-            .filter_map(|folder| folder.canonicalize().ok().filter(is_outside))
-            .map(|folder| folder.join("git"))
-            .filter(|git| git.canonicalize().is_ok_and(|real| is_outside(&real)))
-            .find(is_program)
-            .ok_or_else(|| {
-                Failure::new("--workspace branch needs git, which was not found")
-                    .hint("install it, and put its folder on PATH")
-            })?;
+    pub fn find(places: &Places, policy: &Policy) -> Result<Self> {
+        let program = BoxesReach::of(places, policy).program("git").ok_or_else(|| {
+            Failure::new("--workspace branch needs git, which was not found")
+                .hint("install it where no box can write, and put its folder on PATH")
+        })?;
         Ok(Self { program, home: places.home.clone() })
     }
 

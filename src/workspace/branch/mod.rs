@@ -11,11 +11,12 @@ mod mount;
 pub use fetch::Fetched;
 pub use mount::Mounted;
 
-use super::{RunId, tree};
+use super::{RunId, record};
 use crate::config::Places;
 use crate::failure::Failure;
 use crate::git::Repository;
 use crate::git::settings::Settings;
+use crate::policy::Policy;
 use crate::sys::dir::{self, Dir};
 use anyhow::{Context, Result, bail};
 use git::HostGit;
@@ -41,7 +42,7 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn find(places: &Places) -> Result<Self> {
+    pub fn find(places: &Places, policy: &Policy) -> Result<Self> {
         places.check_project()?;
         let project = places.show(&places.project);
         let refuse = |problem: &str, fix: &str| {
@@ -59,7 +60,7 @@ impl Origin {
         if places.state.starts_with(&places.project) {
             bail!(refuse("it holds boxrun's state", "set XDG_STATE_HOME to a folder outside it"));
         }
-        let git = HostGit::find(places)?;
+        let git = HostGit::find(places, policy)?;
         let head = ["--git-dir=.git", "rev-parse", "--verify", "HEAD^{commit}"];
         let head = git::line(git.at(&places.project).args(head)).map_err(|error| {
             refuse(&format!("it has no commit ({error})"), "commit, or use --workspace review")
@@ -167,12 +168,12 @@ impl Checkout {
 
     /// From here on the clone may hold work, and is kept until that is fetched.
     pub fn hand_over(&self, record: &Record) -> io::Result<()> {
-        tree::save(&self.folder.join(RECORD), FORMAT, record)
+        record::save(&self.folder.join(RECORD), FORMAT, record)
     }
 
     /// `None` if the clone holds no work.
     pub fn record(&self) -> io::Result<Option<Record>> {
-        tree::load(&self.folder.join(RECORD), FORMAT)
+        record::load(&self.folder.join(RECORD), FORMAT)
     }
 
     /// An empty folder beside the clone.

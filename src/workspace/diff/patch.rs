@@ -2,7 +2,8 @@
 
 use super::lines::Comparer;
 use super::{Contents, FileDiff, binary};
-use crate::workspace::item::{Item, hex};
+use crate::hex::hex;
+use crate::workspace::item::Item;
 use sha1::{Digest, Sha1};
 use std::io;
 use std::path::Path;

@@ -14,8 +14,7 @@ pub const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// The latest first.
 pub fn kept(places: &Places) -> Vec<RunId> {
-    // Even `git status` rewrites the index.
-    let counts = |change: &Change| !(change.is_gits() && change.path.ends_with("index"));
+    let counts = |change: &Change| !change.is_index();
     let (mut kept, mut room, mut next) = (Vec::new(), MAX_CHECKPOINTS, None);
     for run in Checkpoint::runs(places) {
         let changes = Checkpoint::recorded(places, &run).ok().flatten();

@@ -1,8 +1,9 @@
 //! Reads a layer as a batch of changes, and notes what the host has where it is newly touched.
 
 use super::ledger::{self, Base, Ledger, Stamp, State, Time};
-use super::{Layer, Pending, is_index, listing};
+use super::{Layer, Pending, listing};
 use crate::git::Repository;
+use crate::git::is_index;
 use crate::plan::layers::Method;
 use crate::sys::dir::if_present;
 use crate::workspace::case::Twins;
@@ -227,12 +228,9 @@ impl Comparer<'_> {
     fn list_the_same(&self, path: &Path, old: &Option<Item>, new: &Option<Item>) -> bool {
         let tree = &self.layer.tree;
         let repository = Repository::with(&tree.root, tree.absolute(path.parent().unwrap_or(path)));
-        let listed = |item: &Option<Item>| {
-            let Some(Item::File { digest, .. }) = item else { return None };
-            let entries =
-                repository.tracked_in(&self.store.open(digest).ok()?, &|_, _| true).ok()?;
-            Some(Vec::from_iter(entries.into_iter().map(|it| (it.path, it.mode, it.object))))
-        };
-        listed(old).is_some_and(|old| listed(new) == Some(old))
+        repository.list_the_same([old, new].map(|item| match item {
+            Some(Item::File { digest, .. }) => self.store.open(digest),
+            _ => Err(io::ErrorKind::NotFound.into()),
+        }))
     }
 }

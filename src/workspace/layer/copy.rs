@@ -1,7 +1,8 @@
 //! A layer for where overlayfs will not do: a copy of the project, reflinked if that is possible.
 
 use super::ledger::{Base, Ledger, Stamp};
-use super::{Layer, is_index, listing};
+use super::{Layer, listing};
+use crate::git::is_index;
 use crate::plan::layers::{FILES, Method};
 use crate::plan::restrict::Placeholder;
 use crate::sys::dir::Dir;

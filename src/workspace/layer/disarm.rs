@@ -70,7 +70,7 @@ impl<'a> Disarmer<'a> {
                 _ if is_link || is_among(&["commondir"]) => true,
                 _ if rest.starts_with("hooks") => !is_sample,
                 _ if is_among(&["rebase-merge/git-rebase-todo"]) => {
-                    self.text(new).is_none_or(|steps| runs_commands(&steps))
+                    self.text(new).is_none_or(|steps| git::rebase_runs_commands(&steps))
                 }
                 _ if is_among(&CONFIGS) => {
                     verdict = self.judge_config(change.old.as_ref(), new)?;
@@ -158,9 +158,4 @@ pub fn could_run_programs(git_dir: &Path) -> bool {
 /// `None` if it cannot be parsed.
 fn risky(text: &[u8]) -> Option<Vec<Variable>> {
     Some(config::parse(text).ok()?.into_iter().filter(|it| !it.is_harmless()).collect())
-}
-
-fn runs_commands(steps: &[u8]) -> bool {
-    let steps = String::from_utf8_lossy(steps);
-    steps.lines().any(|line| matches!(line.split_whitespace().next(), Some("x" | "exec")))
 }

@@ -2,8 +2,9 @@
 
 use crate::plan::layers::Method;
 use crate::workspace::item::Item;
+use crate::workspace::record;
 use crate::workspace::snapshot::nanoseconds;
-use crate::workspace::tree::{self, Tree};
+use crate::workspace::tree::Tree;
 use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -80,7 +81,7 @@ impl Ledger {
     }
 
     pub fn load(folder: &Path, tree: &Tree) -> io::Result<Option<Self>> {
-        match tree::load::<Self>(&folder.join(FILE), FORMAT)? {
+        match record::load::<Self>(&folder.join(FILE), FORMAT)? {
             Some(ledger) if ledger.outside_git != tree.outside_git.clone().map(Into::into) => {
                 Err(io::Error::other("the project's git folder has moved since the layer was made"))
             }
@@ -89,6 +90,6 @@ impl Ledger {
     }
 
     pub fn save(&self, folder: &Path) -> io::Result<()> {
-        tree::save(&folder.join(FILE), FORMAT, self)
+        record::save(&folder.join(FILE), FORMAT, self)
     }
 }

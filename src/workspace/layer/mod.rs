@@ -22,7 +22,6 @@ use crate::plan::restrict::Placeholder;
 use crate::sys::dir::{self, Dir, if_present};
 use ledger::{Ledger, State};
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -257,8 +256,4 @@ impl Part {
 pub fn is_left_out(change: &Change) -> bool {
     let is_unkept = |item: &Item| matches!(item, Item::Skipped(why) if *why != Why::Special);
     change.old.iter().chain(&change.new).any(is_unkept)
-}
-
-fn is_index(path: &Path) -> bool {
-    path.file_name() == Some(OsStr::new("index")) && path.iter().any(|name| name == ".git")
 }

@@ -1,0 +1,44 @@
+//! Where this project's boxes can write. The host runs and obeys nothing that it finds there.
+
+use super::Places;
+use crate::policy::Policy;
+use std::env;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// The trees, without links.
+#[derive(Debug, Clone)]
+pub struct BoxesReach(Vec<PathBuf>);
+
+impl BoxesReach {
+    pub fn of(places: &Places, policy: &Policy) -> Self {
+        let granted = policy.writable.iter().map(|grant| match grant.0.strip_prefix("~") {
+            Ok(rest) => places.home.join(rest),
+            Err(_) => places.project.join(&grant.0),
+        });
+        let own = [places.own_project(), &places.project, &places.state].map(PathBuf::from);
+        Self(granted.chain(own).map(|tree| tree.canonicalize().unwrap_or(tree)).collect())
+    }
+
+    /// Whether a box could have chosen what is at `path`. A relative one may lead anywhere.
+    pub fn holds(&self, path: &Path) -> bool {
+        let mut on_the_way = path.ancestors().filter_map(|step| step.canonicalize().ok());
+        path.is_relative() || on_the_way.any(|real| self.0.iter().any(|top| real.starts_with(top)))
+    }
+
+    /// The folders of PATH that are out of reach.
+    pub fn search_path(&self) -> Vec<PathBuf> {
+        let path = env::var_os("PATH").unwrap_or_default();
+        env::split_paths(&path).filter(|folder| !self.holds(folder)).collect()
+    }
+
+    /// The first program of this name on PATH that is out of reach.
+    pub fn program(&self, name: &str) -> Option<PathBuf> {
+        let mut candidates = self.search_path().into_iter().map(|folder| folder.join(name));
+        candidates.find(|path| is_program(path) && !self.holds(path))
+    }
+}
+
+pub fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
