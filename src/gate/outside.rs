@@ -56,7 +56,7 @@ pub fn runs_unnamed_project_file(
         let is_named = |program: &str| {
             rules.unboxed.iter().filter(|rule| rule.matches_command(&text)).any(|rule| {
                 matches!(&rule.subject, Subject::Command { pattern, .. }
-                    if pattern.pieces()[0].split(' ').any(|word| word == program))
+                    if pattern.head().split(' ').any(|word| word == program))
             })
         };
         [part.words.first(), part.unwrapped().first()].into_iter().flatten().any(|word| {

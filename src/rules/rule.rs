@@ -2,25 +2,33 @@
 
 /// Text in which `*` stands for any text, spaces included.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Wildcard(Vec<String>);
+pub struct Wildcard(String);
 
 impl Wildcard {
-    pub fn new(text: &str) -> Self {
-        Self(text.split('*').map(String::from).collect())
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
     }
 
-    /// The text between the stars.
-    pub fn pieces(&self) -> &[String] {
+    pub fn as_str(&self) -> &str {
         &self.0
     }
 
+    /// All before the first star.
+    pub fn head(&self) -> &str {
+        self.0.split_once('*').map_or(&self.0, |(head, _)| head)
+    }
+
     pub fn matches(&self, text: &str) -> bool {
-        let [first, middle @ .., last] = &self.0[..] else { return self.0[0] == text };
-        let rest = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-        rest.and_then(|rest| {
-            middle.iter().try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1))
-        })
-        .is_some()
+        let Some((first, rest)) = self.0.split_once('*') else { return self.0 == text };
+        let Some(text) = text.strip_prefix(first) else { return false };
+        let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+        let has_middle = |text: &str| {
+            middle
+                .split('*')
+                .try_fold(text, |rest, piece| Some(rest.split_once(piece)?.1))
+                .is_some()
+        };
+        text.strip_suffix(last).is_some_and(has_middle)
     }
 }
 
@@ -77,13 +85,13 @@ impl Rule {
             ("Shell", _) => cursor_shell(&specifier),
             ("Mcp", _) => {
                 let (server, tool) = specifier.split_once(':').unwrap_or((&specifier, "*"));
-                Subject::Tool(Wildcard::new(&format!("mcp__{server}__{tool}")))
+                Subject::Tool(Wildcard::new(format!("mcp__{server}__{tool}")))
             }
             ("Read", _) if tool != trimmed => Subject::Read(specifier),
             ("Edit", _) if tool != trimmed => Subject::Edit(specifier),
             // A server's name alone covers all its tools.
             (_, "*") if tool.matches("__").count() == 1 && !tool.contains('*') => {
-                Subject::Tool(Wildcard::new(&format!("{tool}__*")))
+                Subject::Tool(Wildcard::new(format!("{tool}__*")))
             }
             (_, "*") => Subject::Tool(Wildcard::new(tool)),
             ("WebFetch", _) => {
@@ -104,7 +112,7 @@ impl Rule {
         match &self.subject {
             Subject::Command { pattern, bare } => {
                 pattern.matches(text)
-                    || (*bare && pattern.pieces()[0].strip_suffix(' ') == Some(text))
+                    || (*bare && pattern.as_str().strip_suffix(" *") == Some(text))
             }
             Subject::Tool(name) => name.matches("Bash"),
             _ => false,
@@ -113,13 +121,13 @@ impl Rule {
 
     /// Whether this names `text` itself. A star that was saved with it counts as a star.
     pub fn is_exactly(&self, text: &str) -> bool {
-        matches!(&self.subject, Subject::Command { pattern, .. } if pattern.pieces().iter().eq(text.split('*')))
+        matches!(&self.subject, Subject::Command { pattern, .. } if pattern.as_str() == text)
     }
 
     /// Whether it names the variable of each assignment. `make*` does not mean `make=1 sh`.
     pub fn spells_out(&self, assignments: &[String]) -> bool {
         let Subject::Command { pattern, .. } = &self.subject else { return true };
-        let text = pattern.pieces().join("*");
+        let text = pattern.as_str();
         let names = || text.split(' ').filter_map(|word| Some(word.split_once('=')?.0));
         assignments.iter().all(|one| names().any(|name| one.split('=').next() == Some(name)))
     }
@@ -145,8 +153,8 @@ impl Rule {
         match &self.subject {
             Subject::Tool(name) => {
                 let names_server =
-                    name.pieces()[0].strip_prefix("mcp__").is_some_and(|rest| rest.contains("__"));
-                name.pieces().len() == 1 || names_server || self.text.starts_with("Mcp(")
+                    name.head().strip_prefix("mcp__").is_some_and(|rest| rest.contains("__"));
+                !name.as_str().contains('*') || names_server || self.text.starts_with("Mcp(")
             }
             Subject::Field { .. } | Subject::Nothing => false,
             _ => true,
@@ -156,7 +164,7 @@ impl Rule {
 
 fn bash(specifier: &str) -> Subject {
     // A rule pasted from a web page may have no-break spaces, and would then never match.
-    let specifier = &specifier.replace(['\u{a0}', '\u{202f}'], " ");
+    let specifier = specifier.replace(['\u{a0}', '\u{202f}'], " ");
     match specifier.split_once(':') {
         Some(("command", rest)) if rest != "*" => return Subject::Nothing,
         Some((name, value)) if FIELDS.contains(&name) => {
@@ -165,9 +173,9 @@ fn bash(specifier: &str) -> Subject {
         _ => {}
     }
     let text =
-        specifier.strip_suffix(":*").map_or(specifier.into(), |prefix| format!("{prefix} *"));
-    let pattern = Wildcard::new(&text);
-    Subject::Command { bare: pattern.pieces().len() == 2 && text.ends_with(" *"), pattern }
+        specifier.strip_suffix(":*").map(|prefix| format!("{prefix} *")).unwrap_or(specifier);
+    let bare = text.strip_suffix(" *").is_some_and(|head| !head.contains('*'));
+    Subject::Command { bare, pattern: Wildcard::new(text) }
 }
 
 /// `Shell(git)` takes any arguments, and `Shell(curl:-s *)` names them after the colon.
@@ -181,6 +189,9 @@ fn cursor_shell(specifier: &str) -> Subject {
 }
 
 fn unescape(specifier: &str) -> String {
+    if !specifier.contains('\\') {
+        return specifier.into();
+    }
     let mut plain = String::new();
     let mut chars = specifier.chars().peekable();
     while let Some(c) = chars.next() {

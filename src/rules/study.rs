@@ -27,7 +27,7 @@ pub struct Study<'a> {
 impl<'a> Study<'a> {
     pub fn of(rule: &'a Rule) -> Self {
         let pattern = match &rule.subject {
-            Subject::Command { pattern, .. } => Some(pattern.pieces().join("*")),
+            Subject::Command { pattern, .. } => Some(pattern.as_str().to_owned()),
             _ => None,
         };
         Self { rule, script: pattern.as_deref().and_then(split), pattern }
@@ -131,7 +131,7 @@ impl<'a> Study<'a> {
                     && (!bare
                         || wide.matches_command(pattern.strip_suffix(" *").unwrap_or(pattern)))
             }
-            (Subject::Tool(name), _) => names(&name.pieces().join("*")),
+            (Subject::Tool(name), _) => names(name.as_str()),
             (Subject::Fetch(host), _) => {
                 let call = Call { tool: "WebFetch", host: Some(host), fields: Vec::new() };
                 names("WebFetch") || (!host.contains('*') && wide.matches_call(&call))

@@ -68,7 +68,7 @@ fn of_any_server(tool: &str, rules: &RuleSet, places: &Places) -> Option<Answer>
     }
     let servers = rules.deny.iter().chain(&rules.ask).filter_map(|rule| {
         let Subject::Tool(name) = &rule.subject else { return None };
-        Some(name.pieces().concat().strip_prefix("mcp__")?.split("__").next()?.to_owned())
+        Some(name.as_str().replace('*', "").strip_prefix("mcp__")?.split("__").next()?.to_owned())
     });
     let mut findings = servers.map(|server| judge(&server)).chain([everywhere]);
     let finding = findings.find(|finding| finding.decision >= Decision::Ask)?;
