@@ -5,7 +5,8 @@ import shlex
 
 from harness import Comparison
 
-SETTLE, WATCH = 7, 10
+# A helper thread ends ten seconds after its last job.
+SETTLE, WATCH = 12, 10
 MEMORY_TARGET = 10
 
 # Prints the PSS of boxrun's processes in kB, and how often their threads ran while it watched.
@@ -22,11 +23,14 @@ def total(pattern, files):
     return sum(int(it) for file in files for it in re.findall(pattern, file.read_text()))
 def switches():
     threads = [status for process in own for status in process.glob("task/*/status")]
-    return total(r"ctxt_switches:\s+(\d+)", threads)
+    return {thread: total(r"ctxt_switches:\s+(\d+)", [thread]) for thread in threads}
 time.sleep(int(sys.argv[1]))
 before = switches()
 time.sleep(int(sys.argv[2]))
-print(json.dumps([total(r"\nPss:\s+(\d+)", [it / "smaps_rollup" for it in own]), switches() - before]))
+after = switches()
+ended = len(before.keys() - after.keys())
+wakes = ended + sum(count - before.get(thread, 0) for thread, count in after.items())
+print(json.dumps([total(r"\nPss:\s+(\d+)", [it / "smaps_rollup" for it in own]), wakes]))
 box.stdin.close()
 sys.exit(box.wait())
 """

@@ -21,7 +21,7 @@ nsenter --net=../far-host sh -ec '
     ip link set dev far up'
 ip address add 192.0.2.1/24 dev near
 ip link set dev near up
-echo '192.0.2.10 server.test' >../hosts
+printf '%s\\n' '127.0.0.1 localhost' '192.0.2.10 server.test' >../hosts
 mount --bind ../hosts /etc/hosts
 nsenter --net=../far-host python3 network_load.py serve
 "$@"

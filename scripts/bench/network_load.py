@@ -65,6 +65,8 @@ def serve():
                 sent = 0
                 while sent < BLOCK:
                     sent += os.sendfile(client.fileno(), block, sent, BLOCK - sent)
+            if blocks:
+                client.recv(1)  # The client closes first, or sandbox-runtime drops the last bytes.
 
 
 def dialler(route):
