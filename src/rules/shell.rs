@@ -13,6 +13,10 @@ use std::time::Duration;
 
 pub const MAX_LENGTH: usize = 10_000;
 const MAX_NESTING: usize = 16;
+pub const KEYWORDS: &[&str] = &[
+    "for", "while", "until", "do", "done", "if", "then", "elif", "else", "fi", "case", "esac", "{",
+    "}",
+];
 /// The parser backtracks and recurses, so a hostile line gets a deadline and a stack to match.
 const PATIENCE: Duration = Duration::from_secs(2);
 const STACK: usize = 256 << 20;
@@ -37,17 +41,30 @@ pub fn split(line: &str) -> Option<Script> {
     if line.chars().count() > MAX_LENGTH || line.contains('\0') {
         return None;
     }
+    if is_flat(line) {
+        return parse(line);
+    }
     let (sender, receiver) = mpsc::channel();
     let line = line.to_owned();
-    let parse = move || {
-        let mut script = Script { is_literal: is_literal(&line), ..Script::default() };
-        let _ = sender.send(script.program(&line).map(|()| script));
-    };
-    let parser = std::thread::Builder::new().stack_size(STACK).spawn(parse).ok()?;
+    let work = move || _ = sender.send(parse(&line));
+    let parser = std::thread::Builder::new().stack_size(STACK).spawn(work).ok()?;
     let script = receiver.recv_timeout(PATIENCE).ok()?;
     // A box may be forked next, and a thread that is ending holds the allocator's locks.
     parser.join().ok()?;
     script
+}
+
+fn parse(line: &str) -> Option<Script> {
+    let mut script = Script { is_literal: is_literal(line), ..Script::default() };
+    script.program(line).map(|()| script)
+}
+
+/// Whether it is a short list of bare words, in which nothing can nest. That needs no deadline.
+fn is_flat(line: &str) -> bool {
+    let is_bare = |c: char| c.is_ascii_alphanumeric() || " -_./:=&|;".contains(c);
+    line.len() <= 200
+        && line.chars().all(is_bare)
+        && !line.split(ends_word).any(|word| KEYWORDS.contains(&word))
 }
 
 /// Without extended globs, as in `bash -c`, where `!(a)` runs `a`.

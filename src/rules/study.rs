@@ -1,11 +1,8 @@
 //! What one rule can match, compared with nothing or with another rule.
 
+use super::shell::KEYWORDS;
 use super::{Call, Part, Rule, Script, Subject, split};
 
-const KEYWORDS: &[&str] = &[
-    "for", "while", "until", "do", "done", "if", "then", "elif", "else", "fi", "case", "esac", "{",
-    "}",
-];
 /// What agents put in a command while they parse it, and have been known to save.
 const PLACEHOLDERS: &[&str] = &["__NEW_LINE", "__CMDSUB", "__TRACKED_VAR"];
 const PATHS_UNUSED: &[&str] = &["Write", "MultiEdit", "NotebookEdit", "Glob"];
