@@ -12,10 +12,9 @@ use std::path::{Path, PathBuf};
 /// The folders of a layer, one for each tree.
 pub const PROJECT: &str = "project";
 pub const GIT: &str = "git";
-/// In each of those: the box's files, overlayfs's own, and mount points that the host lacks.
+/// In each of those: the box's files, and overlayfs's own.
 pub const FILES: &str = "files";
 pub const WORK: &str = "work";
-pub const HOLDERS: &str = "holders";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Method {
@@ -45,6 +44,13 @@ pub struct Layers {
 pub fn folder(places: &Places) -> PathBuf {
     let state = places.project_state();
     state.canonicalize().unwrap_or(state).join("layer")
+}
+
+/// An overlay's lowest folder, with mount points for the protected paths that the project lacks.
+/// It lies beside the layer and outlasts it, since removing folders is slow on many disks.
+pub fn holders(layered: &Path) -> PathBuf {
+    let layer = layered.parent().unwrap_or(layered);
+    layer.with_extension("holders").join(layered.file_name().unwrap_or_default())
 }
 
 impl Layers {

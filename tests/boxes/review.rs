@@ -202,6 +202,17 @@ fn protected_paths_are_read_only_or_never_applied() {
 }
 
 #[test]
+fn mount_points_kept_from_an_earlier_run_are_neither_stale_nor_missing() {
+    let world = World::with_repository();
+    let is_held = "test -d .idea && ! touch .idea/file";
+    world.boxed(REVIEW, is_held).succeeds();
+    world.boxed(&format!("{REVIEW} --unprotect .idea"), "test ! -e .idea").succeeds();
+    world.boxed(REVIEW, is_held).succeeds();
+    world.host(&format!("rmdir {LAYER}.holders/project/.idea")).succeeds();
+    world.boxed(REVIEW, is_held).succeeds();
+}
+
+#[test]
 fn a_new_repository_comes_over_with_nothing_that_runs() {
     let world = World::with_git();
     let script = "git init -q; git init -q --bare bare; git init -q sub

@@ -3,7 +3,7 @@
 //! That comes before every other step, so no mount of the box can lead to the real project.
 
 use super::tree::{INERT, Tree};
-use crate::plan::layers::{FILES, HOLDERS, Layered, Layers, Method, WORK};
+use crate::plan::layers::{self, FILES, Layered, Layers, Method, WORK};
 use crate::policy::view::Access;
 use crate::sys::dir::Dir;
 use crate::sys::mount::Mount;
@@ -41,8 +41,8 @@ pub fn try_overlays(layers: &Layers) -> io::Result<()> {
 }
 
 fn overlay(Layered { tree, folder }: &Layered) -> io::Result<Mount> {
-    let [holders, files, work] = [HOLDERS, FILES, WORK].map(|name| open(&folder.join(name)));
-    let (tree, holders, files, work) = (open(tree)?, holders?, files?, work?);
+    let (tree, holders) = (open(tree)?, open(&layers::holders(folder))?);
+    let (files, work) = (open(&folder.join(FILES))?, open(&folder.join(WORK))?);
     let (lower, upper) = ([tree.as_fd(), holders.as_fd()], [files.as_fd(), work.as_fd()]);
     // Unless it is volatile, the end of each box waits until the whole file system is on disk.
     Mount::overlay(&lower, Some(upper), &["volatile"], INERT)

@@ -17,7 +17,7 @@ use super::store::Store;
 use super::tree::Tree;
 use crate::config::Places;
 use crate::git::Repository;
-use crate::plan::layers::{self, FILES, HOLDERS, Method, WORK};
+use crate::plan::layers::{self, FILES, Method, WORK};
 use crate::plan::restrict::Placeholder;
 use crate::sys::dir::{self, Dir, if_present};
 use ledger::{Ledger, State};
@@ -104,7 +104,7 @@ impl Layer {
         }
     }
 
-    /// Makes an overlay's folders, with fresh mount points for the protected paths that are missing.
+    /// Makes an overlay's folders, with mount points for the protected paths that are missing.
     pub fn prepare_overlay(&self, placeholders: &[Placeholder]) -> io::Result<()> {
         for part in self.parts() {
             let folder = Dir::create(&part.folder)?;
@@ -113,8 +113,7 @@ impl Layer {
                 fs::set_permissions(part.folder.join(FILES), part.host.metadata()?.permissions())?;
             }
             self.clear_work(&part)?;
-            folder.remove(HOLDERS.as_ref())?;
-            part.hold(&folder.child_or_new(HOLDERS.as_ref())?, placeholders)?;
+            part.renew_holders(placeholders)?;
         }
         Ok(())
     }
@@ -235,6 +234,19 @@ impl Drop for Layer {
 }
 
 impl Part {
+    /// An earlier run's are kept if they were made, to the end, from the same list.
+    fn renew_holders(&self, placeholders: &[Placeholder]) -> io::Result<()> {
+        let holders = layers::holders(&self.folder);
+        let (list, wanted) = (holders.with_extension("list"), format!("{placeholders:?}"));
+        let is_current = fs::read(&list).is_ok_and(|made| made == wanted.as_bytes());
+        if !is_current {
+            if_present(fs::remove_file(&list))?;
+            if_present(fs::remove_dir_all(&holders))?;
+        }
+        self.hold(&Dir::create(&holders)?, placeholders)?;
+        if is_current { Ok(()) } else { dir::save(&list, wanted.as_bytes()) }
+    }
+
     /// Makes in `top` those of the placeholders that are in this tree.
     fn hold(&self, top: &Dir, placeholders: &[Placeholder]) -> io::Result<()> {
         for Placeholder { path, text, .. } in placeholders {
