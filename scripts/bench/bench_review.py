@@ -8,10 +8,8 @@ ALLOWANCE = 0.010
 
 def measure(host):
     large = repository.make(host, "reviewed", repository.WIDE)
-    live, review = (
-        large.time([host.boxrun, "--workspace", mode, "--", "true"], runs=20)[0]
-        for mode in ("live", "review")
-    )
+    boxes = ([host.boxrun, "--workspace", mode, "--", "true"] for mode in ("live", "review"))
+    live, review = large.time(*boxes, runs=20)
     case = "a review box, 100,000 files"
     yield Comparison(case, review, "a live one", live)
     yield Comparison(case, review, "a live one and 10 ms", live + ALLOWANCE, target=1)
