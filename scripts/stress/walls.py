@@ -21,7 +21,8 @@ for line in open("/proc/self/status"):
         print(line.strip())
 for mount in sorted(line.split()[4:6] for line in open("/proc/self/mountinfo")):
     print(*mount)
-print("spare Landlock layers", spare_landlock_layers())
+# A box that is stopped must have said all this before it changed a file.
+print("spare Landlock layers", spare_landlock_layers(), flush=True)
 with open("notes", "w") as notes:
     notes.write("later\n")
 os.remove("deep/" * 40 + "file")
