@@ -16,6 +16,8 @@ pub enum Order {
         launch: Launch,
         process_rlimit: Option<u32>,
     },
+    /// Comes with the box's network namespace, or else has init make one.
+    Network,
     /// The run is on record, so its command may start.
     Start,
     Signal(i32, Recipient),

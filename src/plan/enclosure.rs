@@ -36,6 +36,8 @@ pub struct Namespaces {
     pub at_birth: CloneFlags,
     /// New ones that it makes itself, so that the supervisor need not wait for them.
     pub after_birth: CloneFlags,
+    /// A new network namespace, which it enters only once the root is built.
+    pub late_network: bool,
     pub hostname: Option<OsString>,
 }
 
@@ -116,6 +118,7 @@ impl Enclosure {
                 pid_to_join: None,
                 at_birth: CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID,
                 after_birth,
+                late_network: false,
                 hostname: Some(HOSTNAME.into()),
             },
             rigour: Rigour::Strict,

@@ -30,7 +30,9 @@ pub fn remaining<'a>(steps: &'a [Step], done: &[Step]) -> Option<Vec<&'a Step>> 
     let (mut left, mut put_off) = (Vec::new(), PutOff::default());
     let mut done = done.iter().peekable();
     for step in steps {
-        if done.next_if_eq(&step).is_none() {
+        if done.peek().is_none() {
+            left.push(step);
+        } else if done.next_if_eq(&step).is_none() {
             put_off.add(step);
             left.push(step);
         } else if put_off.holds_up(step) {

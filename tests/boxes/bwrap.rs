@@ -177,6 +177,30 @@ fn a_box_can_join_the_namespaces_of_another() {
     });
 }
 
+/// The network namespace of a long line is made by a helper, and joined.
+#[test]
+fn a_long_line_never_runs_on_the_hosts_network() {
+    with_both(|world, bwrap| {
+        world.host("cc -o refuse /opt/harness/fixtures/refuse.c").succeeds();
+        let network = "readlink /proc/self/ns/net";
+        let of_host = world.host(network);
+        let of_host = of_host.succeeds().stdout.trim_end();
+        let run = |net| format!("{bwrap} {net} --proc /proc $(seq -f '--dir /%g' 40) {network}");
+        world.host(&run("")).prints(of_host);
+        for refused in ["nothing", "joining"] {
+            let own = world.host(&format!("./refuse {refused} {}", run("--unshare-net")));
+            assert!(own.succeeds().never_shows(of_host).stdout.starts_with("net:"), "{own}");
+        }
+        let none_allowed = |net| {
+            world
+                .write("line", &format!("echo 0 >/proc/sys/user/max_net_namespaces; {}", run(net)));
+            world.host("unshare --map-root-user sh -e line")
+        };
+        none_allowed("--unshare-user").prints(of_host);
+        none_allowed("--unshare-user --unshare-net").exits(1).never_shows("net:").says("namespace");
+    });
+}
+
 #[test]
 fn a_seccomp_program_holds_for_the_command_and_for_the_reaper() {
     with_both(|world, bwrap| {

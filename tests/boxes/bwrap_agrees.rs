@@ -93,7 +93,8 @@ fn random_line(dice: &mut Dice) -> String {
             _ => format!("{} ", dice.pick(&flags)),
         };
     }
-    line
+    // A long line is started another way.
+    line + dice.pick(&["", "", "--unshare-net $(seq -f '--dir /long/%g' 32)"])
 }
 
 #[test]
@@ -115,7 +116,10 @@ fn roots_lines_give_the_same_box() {
         "--unshare-user --cap-drop ALL",
         "--cap-add CAP_CHOWN",
         "--mqueue /m --overlay-src a --tmp-overlay /o",
-        "--uid 5",
+        "--unshare-net $(seq -f '--dir /%g' 40)",
+        "--unshare-all $(seq -f '--dir /%g' 40)",
     ];
-    assert_eq!(compare(&World::of_root(), &lines), [true, true, true, true, true, true, false]);
+    let world = World::of_root();
+    assert_eq!(compare(&world, &lines), lines.map(|_| true));
+    assert_eq!(compare(&world, &["--uid 5"]), [false]);
 }

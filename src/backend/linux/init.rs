@@ -4,7 +4,7 @@ use super::namespaces;
 use super::processors::Processors;
 use super::root::Root;
 use super::sockets::Maker;
-use super::{confine, limits, observe, reaper, seccomp};
+use super::{confine, late_network, limits, observe, reaper, seccomp};
 use crate::backend::job;
 use crate::backend::protocol::{During, Event, Fault, Order, Stage, label};
 use crate::backend::tending::{Inmates, Supervisor, Tender};
@@ -74,6 +74,9 @@ impl First<'_> {
         let mut work = self.await_work(&mut root, as_root).during(Stage::Supervise)?;
         root.fill_and_enter(&work.tree, as_root)?;
         stat::umask(umask);
+        if enclosure.namespaces.late_network {
+            late_network::enter(supervisor).during(Stage::Namespaces)?;
+        }
         if let Some(handles) = handles {
             let handles = handles.each_ref().map(AsFd::as_fd);
             supervisor.send_with(&Event::Built, &handles).during(Stage::Supervise)?;

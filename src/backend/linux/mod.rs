@@ -6,6 +6,7 @@ mod confine;
 mod diagnose;
 mod entrance;
 mod init;
+mod late_network;
 mod layers;
 mod limits;
 mod namespaces;
@@ -35,8 +36,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
 use nix::unistd::Pid;
 use processors::Processors;
-use rustix::io::retry_on_intr;
-use rustix::process::WaitOptions;
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{PidfdFlags, WaitOptions, pidfd_open};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -47,6 +49,7 @@ pub struct Running {
     pub handle: Handle,
     sockets: Arc<sockets::Sockets>,
     isolation: Option<Isolation>,
+    late_network: bool,
     /// Set by `build`.
     limits: OnceLock<limits::Enforced>,
 }
@@ -83,6 +86,7 @@ impl Running {
             handle: Handle { channel, explain },
             sockets: sockets.into(),
             isolation: enclosure.isolation().copied(),
+            late_network: enclosure.namespaces.late_network,
             limits: OnceLock::new(),
         })
     }
@@ -119,18 +123,24 @@ impl Running {
         // If the box is gone, the next event says so.
         let _ =
             self.handle.channel.send_with(&order, &Vec::from_iter(doors.iter().map(AsFd::as_fd)));
+        if self.late_network {
+            late_network::offer(self);
+        }
         Ok(())
     }
 
     /// After `build`: waits until the mounts are in place.
     pub fn entrance(&self) -> Result<Entrance> {
-        let init =
-            rustix::process::Pid::from_raw(self.init.as_raw()).context("init has no process id")?;
-        let init = rustix::process::pidfd_open(init, rustix::process::PidfdFlags::empty())?;
+        let init = self.init_descriptor()?;
         let namespaces = <[OwnedFd; 2]>::try_from(self.handle.event()?.1).ok();
         let [user, mounts] =
             namespaces.context("cannot receive the box's namespaces; check `ulimit -n`")?;
         Ok(Entrance { init, user, mounts })
+    }
+
+    fn init_descriptor(&self) -> io::Result<OwnedFd> {
+        let init = rustix::process::Pid::from_raw(self.init.as_raw()).ok_or(Errno::SRCH)?;
+        Ok(pidfd_open(init, PidfdFlags::empty())?)
     }
 
     /// What the limits on memory and processes did to a run that ended with `status`.

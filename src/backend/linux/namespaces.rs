@@ -79,6 +79,12 @@ pub fn enter(namespaces: &Namespaces) -> io::Result<Entered<'_>> {
     Ok(Entered { namespaces, own: File::open(OWN)?.into() })
 }
 
+/// Moves to a new network namespace, with its loopback up.
+pub fn new_network() -> io::Result<()> {
+    unshare(CloneFlags::CLONE_NEWNET)?;
+    Routing::open()?.raise_loopback()
+}
+
 impl Entered<'_> {
     /// The user namespace and the mount namespace.
     pub fn handles(&self) -> io::Result<[File; 2]> {

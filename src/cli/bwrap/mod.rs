@@ -6,6 +6,7 @@ mod parse;
 mod status;
 
 use super::output::{escape, print_line};
+use crate::backend::Order;
 use crate::backend::linux::Running;
 use crate::failure::{Failure, Message};
 use crate::plan::{Mounts, bwrap};
@@ -67,7 +68,8 @@ fn run(Line { processes, actions, command, mut status, .. }: Line) -> Result<u8>
     status.started(running.first_process(), enclosure.namespaces.at_birth)?;
     drop(enclosure);
 
-    let steps = bwrap::steps(actions, has_own_pids)?;
+    let steps =
+        bwrap::steps(actions, has_own_pids, |early| running.handle.order(Order::Begin(early)))?;
     running.build(Mounts { steps, ..Mounts::default() }, launch)?;
     // Whoever waits for the command to close a pipe must not have to wait for us.
     inherited::close_rest()?;

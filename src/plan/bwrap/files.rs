@@ -1,5 +1,6 @@
 //! Bubblewrap's options about files, as steps. They keep their order, and each makes its own place.
 
+use super::MANY;
 use crate::failure::Failure;
 use crate::plan::{Op, Step, Upper};
 use crate::policy::view::Access;
@@ -25,6 +26,8 @@ const DEVICE_LINKS: [(&str, &str); 6] = [
 const KERNEL_CONTROLS: [&str; 4] = ["sys", "sysrq-trigger", "irq", "bus"];
 /// The mode of the folders on the way, for an option that takes no `--perms`.
 const PRIVATE: u32 = 0o700;
+/// About as many as init can carry out while the rest of a long line is planned.
+const HEAD_START: usize = 8;
 
 /// One option. The first path of each is its place in the box.
 pub enum Action {
@@ -52,6 +55,16 @@ impl Action {
             _ => None,
         }
     }
+
+    /// Whether it, and any of its like after it, can change nothing of the host's.
+    fn leaves_no_trace(&self) -> bool {
+        match self {
+            Self::Bind { access, .. } => *access == Access::Readonly,
+            Self::Proc(_) | Self::Dev(_) => true,
+            Self::Plain(step) => matches!(step.op, Op::Make(..) | Op::Link(_) | Op::Tmpfs { .. }),
+            Self::Overlay { .. } => false,
+        }
+    }
 }
 
 pub enum Source {
@@ -59,9 +72,20 @@ pub enum Source {
     Descriptor(OwnedFd),
 }
 
-pub fn steps(actions: Vec<Action>, has_own_pids: bool) -> Result<Vec<Step>, Failure> {
-    let mut list = List::default();
-    for action in actions {
+/// For a long line, `early` is given the first steps while the other sources are still being found.
+pub fn steps(
+    actions: Vec<Action>,
+    has_own_pids: bool,
+    early: impl Fn(Vec<Step>),
+) -> Result<Vec<Step>, Failure> {
+    // A line with a missing source must leave the host as it was.
+    let head = actions.iter().take(HEAD_START).take_while(|it| it.leaves_no_trace()).count();
+    let head = Some(head).filter(|&head| head > 0 && actions.len() >= MANY);
+    let mut list = List { steps: Vec::with_capacity(3 * actions.len()), ..List::default() };
+    for (index, action) in actions.into_iter().enumerate() {
+        if head == Some(index) {
+            early(list.steps.clone());
+        }
         match action {
             Action::Bind { at, source, access } => list.bind(&at, &source, access)?,
             Action::Overlay { at, bottom_first, upper } => {
@@ -79,7 +103,7 @@ pub fn steps(actions: Vec<Action>, has_own_pids: bool) -> Result<Vec<Step>, Fail
 struct List {
     steps: Vec<Step>,
     /// The real path of each folder that a source has been in.
-    real_folders: HashMap<PathBuf, PathBuf>,
+    real_folders: HashMap<OsString, PathBuf>,
 }
 
 impl List {
@@ -134,10 +158,10 @@ impl List {
         let is_plain = !FileType::from_raw_mode(found.st_mode).is_symlink();
         match path.parent().zip(path.file_name()) {
             Some((folder, name)) if is_plain && path.is_absolute() && has_plain_end(path) => {
-                if !self.real_folders.contains_key(folder) {
+                if !self.real_folders.contains_key(folder.as_os_str()) {
                     self.real_folders.insert(folder.into(), folder.canonicalize()?);
                 }
-                Ok((self.real_folders[folder].join(name), found))
+                Ok((self.real_folders[folder.as_os_str()].join(name), found))
             }
             _ => Ok((path.canonicalize()?, fs::stat(path)?)),
         }

@@ -19,6 +19,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+/// With this many options about files, work on two processors saves more than it costs.
 const MANY: usize = 32;
 
 /// The options about processes. Each field has the name of its option, or says which that is.
@@ -70,15 +71,19 @@ impl Processes {
             return Err(Failure::new("setuid use is not supported").hint("remove the setuid bit"));
         }
         let real = Ids { uid: getuid().as_raw(), gid: getgid().as_raw() };
-        let is_wanted = self.unshare.user || (self.unshare.user_try && has_user_namespaces());
-        let is_new_user = self.userns.is_none() && (is_wanted || real.uid != 0);
+        let is_wanted = || self.unshare.user || (self.unshare.user_try && has_user_namespaces());
+        let is_new_user = self.userns.is_none() && (real.uid != 0 || is_wanted());
         self.check(real, is_new_user)?;
         let mut at_birth = self.new_namespaces(is_new_user);
         let mut after_birth = CloneFlags::empty();
-        // Finding many sources takes as long as making the namespaces, so both go on at once.
+        // Many steps take as long as making the namespaces, so both go on at once.
         if actions.len() >= MANY && withheld.is_empty() {
             after_birth = at_birth - CloneFlags::CLONE_NEWUSER - CloneFlags::CLONE_NEWPID;
             at_birth -= after_birth;
+        }
+        let late_network = is_new_user && after_birth.contains(CloneFlags::CLONE_NEWNET);
+        if late_network {
+            after_birth -= CloneFlags::CLONE_NEWNET;
         }
         let capabilities = self.capabilities(real);
         // From a folder of the host's, `..` leads to all of it. That these close on exec is not
@@ -118,6 +123,7 @@ impl Processes {
                 pid_to_join: self.pidns,
                 at_birth,
                 after_birth,
+                late_network,
                 hostname: self.hostname,
             },
             rigour: Rigour::AsWritten,
