@@ -11,7 +11,8 @@ use std::convert::Infallible;
 use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 
-const SHELL: &CStr = c"/bin/sh";
+/// Runs a file that is no program, for a lenient launch.
+pub const SHELL: &CStr = c"/bin/sh";
 
 /// Starts a process group, as a shell would.
 pub fn lead(terminal: Option<&Terminal>) -> Result<(), Fault> {

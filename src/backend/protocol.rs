@@ -78,6 +78,8 @@ pub enum Stage {
     Limits,
     Enter(String),
     Lock(String),
+    /// Checking that this command does not start boxrun itself from the host's mount.
+    OwnFile(String),
     Execute(String),
     Supervise,
 }

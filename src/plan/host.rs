@@ -1,10 +1,9 @@
 //! Looks at the host's files, once each, and remembers the links on the way.
 
 use crate::policy::view::Kind;
-use crate::sys::dir;
+use crate::sys::script;
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::io::Read;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
@@ -126,12 +125,7 @@ impl Host {
 
     /// As much of a script as the kernel reads for its `#!` line. Empty for any other file.
     pub fn script_start(&mut self, file: &Path) -> &[u8] {
-        self.scripts.entry(file.into()).or_insert_with(|| {
-            let mut start = [0; 256];
-            let length = dir::open_file(file).and_then(|mut file| file.read(&mut start));
-            let start = &start[..length.unwrap_or(0)];
-            if start.starts_with(b"#!") { start.into() } else { Vec::new() }
-        })
+        self.scripts.entry(file.into()).or_insert_with(|| script::start(file).unwrap_or_default())
     }
 
     /// The names in a folder, sorted.

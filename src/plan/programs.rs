@@ -13,6 +13,7 @@ use crate::config::shims::starts_a_shim;
 use crate::failure::Failure;
 use crate::policy::value::ProgramSpec;
 use crate::policy::view::{Access, Kind, Node, Reason};
+use crate::sys::script;
 use anyhow::{Result, bail};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
@@ -359,13 +360,12 @@ fn search_folders(draft: &mut Draft) -> Vec<Resolved> {
 }
 
 /// The program on a script's `#!` line and, if that is `env`, the one that it starts.
-fn interpreter(script: &[u8]) -> Vec<OsString> {
-    let Some(rest) = script.strip_prefix(b"#!") else { return Vec::new() };
-    let line = rest.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+fn interpreter(start: &[u8]) -> Vec<OsString> {
+    let mut words = script::words(start);
     let first = words.next();
+    let is_operand = |word: &[u8]| !word.starts_with(b"-") && !word.contains(&b'=');
     let second = first
-        .filter(|program| program.ends_with(b"/env"))
-        .and_then(|_| words.find(|word| !word.starts_with(b"-") && !word.contains(&b'=')));
-    first.into_iter().chain(second).map(|word| OsStr::from_bytes(word).into()).collect()
+        .filter(|program| program.as_bytes().ends_with(b"/env"))
+        .and_then(|_| words.find(|word| is_operand(word.as_bytes())));
+    first.into_iter().chain(second).map(Into::into).collect()
 }

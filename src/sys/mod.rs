@@ -15,6 +15,7 @@ pub mod netlink;
 #[cfg(target_os = "linux")]
 pub mod notify;
 pub mod process;
+pub mod script;
 pub mod session;
 pub mod signals;
 pub mod user;

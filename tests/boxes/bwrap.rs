@@ -254,12 +254,3 @@ fn the_help_has_every_option_of_bubblewraps() {
     options("boxrun bwrap").prints(options("/usr/bin/bwrap").succeeds().stdout.trim_end());
     world.host("boxrun bwrap --version").prints("bubblewrap 0.12.0");
 }
-
-#[test]
-fn a_box_cannot_reach_boxruns_own_file_if_the_user_owns_it() {
-    let world = World::new();
-    world.host("cp $(command -v boxrun) bwrap; chmod 555 bwrap").succeeds();
-    let script = "echo ran; chmod 777 /proc/1/exe || echo refused";
-    let run = format!("./bwrap {SYSTEM} --unshare-pid --proc /proc sh -c '{script}'");
-    world.host(&format!("{run}; stat -c %a bwrap")).prints("ran\nrefused\n555");
-}

@@ -43,6 +43,7 @@ mod network_refusals;
 mod network_rules;
 mod network_streams;
 mod new_repositories;
+mod own_file;
 mod packages;
 mod planted_links;
 mod privileges;

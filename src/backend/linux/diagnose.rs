@@ -17,6 +17,9 @@ pub fn explain(fault: Fault) -> Failure {
         Stage::Execute(program) => cannot(&format!("execute `{program}`"))
             .hint("it must be a program, or a script with a #! line, and have the execute bit (chmod +x)")
             .status(status::NOT_EXECUTABLE),
+        Stage::OwnFile(program) => cannot(&format!("safely execute `{program}`"))
+            .hint("a box could change boxrun that way; check the file, its links and its #! line")
+            .status(status::NOT_EXECUTABLE),
         Stage::Namespaces => restricted("set up the box's namespaces"),
         Stage::Root | Stage::Mount(_) if errno == Some(libc::ENOSYS) => {
             cannot("use the kernel's mount calls").hint("boxrun needs Linux 5.12 or later")

@@ -1,6 +1,7 @@
 //! The box's first process. It builds the box, starts the command, and stays as its init.
 
 use super::namespaces;
+use super::own_file::OwnFile;
 use super::processors::Processors;
 use super::root::Root;
 use super::sockets::Maker;
@@ -57,7 +58,7 @@ impl First<'_> {
         if enclosure.own_session {
             unistd::setsid().during(Stage::Supervise)?;
         }
-        let must_hide = matches!(enclosure.init, Init::Reaps { .. }) && reaper::is_exposed();
+        let own_file = OwnFile::if_changeable().during(Stage::Supervise)?;
         let entered = namespaces::enter(&enclosure.namespaces).during(Stage::Namespaces)?;
         let isolation = enclosure.isolation();
         let handles = isolation.map(|_| entered.handles()).transpose().during(Stage::Namespaces)?;
@@ -101,21 +102,27 @@ impl First<'_> {
 
         self.processors.take_back().during(Stage::Supervise)?;
 
+        let execute = || {
+            own_file.as_ref().map(|file| file.refuse_to_start(&work.launch)).transpose()?;
+            job::execute(&work.launch, || {
+                seccomp::install_given(&enclosure.filters).during(Stage::Seccomp)
+            })
+        };
         match &enclosure.init {
-            Init::Tends(isolation) => self.tend(&work, isolation, terminal.as_ref()),
+            Init::Tends(isolation) => self.tend(&work, isolation, terminal.as_ref(), execute),
             Init::Reaps { locks, held } => {
                 let locks = reaper::lock(locks)?;
-                if must_hide {
+                // This also keeps `nsenter` out, so it is done only where it must be.
+                if own_file.is_some() {
                     prctl::set_dumpable(false).during(Stage::Privileges)?;
                 }
-                let command =
-                    self.fork(|| self.tie_to_parent().and_then(|()| self.execute(&work)))?;
+                let command = self.fork(|| self.tie_to_parent().and_then(|()| execute()))?;
                 reaper::stay(command, supervisor, locks.iter().chain(held), &enclosure.filters)
             }
             Init::BecomesCommand { held } => {
                 let passed = held.as_ref().map(|held| fcntl_setfd(held, FdFlags::empty()));
                 passed.transpose().during(Stage::Supervise)?;
-                match self.execute(&work)? {}
+                match execute()? {}
             }
         }
     }
@@ -156,6 +163,7 @@ impl First<'_> {
         work: &Work,
         isolation: &Isolation,
         terminal: Option<&Terminal>,
+        execute: impl FnOnce() -> Result<Infallible, Fault>,
     ) -> Result<(), Fault> {
         // Init's memory is a copy of the supervisor's, with the host's environment in it.
         prctl::set_dumpable(false).during(Stage::Privileges)?;
@@ -170,7 +178,7 @@ impl First<'_> {
             if isolation.observed {
                 self.be_observed().during(Stage::Supervise)?;
             }
-            self.execute(work)
+            execute()
         })?;
         let tender = Tender { supervisor: self.supervisor, inmates: self };
         let end = tender.tend(command, isolation.limits.timeout, terminal);
@@ -193,12 +201,6 @@ impl First<'_> {
             status::REFUSED
         });
         child.during(Stage::Supervise)
-    }
-
-    fn execute(&self, work: &Work) -> Result<Infallible, Fault> {
-        job::execute(&work.launch, || {
-            seccomp::install_given(&self.enclosure.filters).during(Stage::Seccomp)
-        })
     }
 }
 

@@ -11,6 +11,7 @@ mod layers;
 mod limits;
 mod namespaces;
 pub mod observe;
+mod own_file;
 pub mod probe;
 mod processors;
 mod reaper;

@@ -20,15 +20,6 @@ pub fn lock(files: &[PathBuf]) -> Result<Vec<OwnedFd>, Fault> {
     files.iter().map(|path| lock(path).during(Stage::Lock(label(path)))).collect()
 }
 
-/// Whether a command could change boxrun's own file through this process's `exe` in /proc. Closing
-/// that way also keeps `nsenter` out, so it is done only then.
-pub fn is_exposed() -> bool {
-    let own = "/proc/self/exe";
-    // Only its owner may open a file so. In a new user namespace, `stat` could not tell.
-    let is_owned = fs::open(own, OFlags::RDONLY | OFlags::NOATIME | OFlags::CLOEXEC, Mode::empty());
-    is_owned.is_ok() || fs::access(own, fs::Access::WRITE_OK).is_ok()
-}
-
 pub fn stay<'a>(
     command: Pid,
     supervisor: &Supervisor,

@@ -4,9 +4,8 @@ use super::{Missed, Use, paths, secrets};
 use crate::config::data::SYSTEM;
 use crate::plan::Survey;
 use crate::plan::host::Found;
+use crate::sys::script;
 use std::ffi::OsStr;
-use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// The folders in which a program is looked for by name.
@@ -71,11 +70,7 @@ fn may_propose(survey: &mut Survey, path: &Path) -> bool {
     })
 }
 
-fn interpreter(survey: &mut Survey, script: &Path) -> Option<PathBuf> {
-    let mut head = Vec::new();
-    let file = may_propose(survey, script).then(|| std::fs::File::open(script))?.ok()?;
-    file.take(256).read_to_end(&mut head).ok()?;
-    let word =
-        head.strip_prefix(b"#!")?.trim_ascii_start().split(u8::is_ascii_whitespace).next()?;
-    Some(PathBuf::from(OsStr::from_bytes(word))).filter(|path| path.is_absolute())
+fn interpreter(survey: &mut Survey, file: &Path) -> Option<PathBuf> {
+    let start = may_propose(survey, file).then(|| script::start(file))?.ok()?;
+    script::words(&start).next().map(PathBuf::from).filter(|path| path.is_absolute())
 }

@@ -1,0 +1,73 @@
+//! Keeps a box from boxrun's own file.
+//!
+//! In /proc, a process's `exe` leads to its program on the host's mount, which may be writable. So
+//! no process that the box can inspect may run boxrun from there. That concerns the reaper, and a
+//! command that names `/proc/self/exe` as its interpreter, as in runc's CVE-2019-5736.
+
+use crate::backend::job::SHELL;
+use crate::backend::protocol::{During, Fault, Stage, label};
+use crate::plan::Launch;
+use crate::sys::script;
+use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, Statx, StatxFlags};
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+const OWN: &str = "/proc/self/exe";
+/// More interpreters of interpreters than the kernel follows.
+const MAX_DEPTH: usize = 8;
+
+/// The file, on the host's mount. A bind of it in the box has the rights that the plan gave it.
+pub struct OwnFile(Statx);
+
+impl OwnFile {
+    /// `None` if the user cannot change it. Call this while /proc is the host's.
+    pub fn if_changeable() -> io::Result<Option<Self>> {
+        // Only its owner may open a file so. In a new user namespace, `stat` could not tell.
+        let flags = OFlags::RDONLY | OFlags::NOATIME | OFlags::CLOEXEC;
+        let is_owned = fs::open(OWN, flags, Mode::empty()).is_ok();
+        let is_changeable = is_owned || fs::access(OWN, fs::Access::WRITE_OK).is_ok();
+        is_changeable.then(|| look_at(OWN.as_ref()).map(Self)).transpose()
+    }
+
+    /// For the process that is about to execute `launch`, since only it has its view of /proc.
+    pub fn refuse_to_start(&self, launch: &Launch) -> Result<(), Fault> {
+        let shell = launch.lenient.then(|| OsStr::from_bytes(SHELL.to_bytes()).into());
+        let mut programs = launch.candidates().into_iter().chain(shell);
+        programs
+            .try_for_each(|program| self.follow(program))
+            .during(Stage::OwnFile(label(&launch.argv[0])))
+    }
+
+    fn follow(&self, mut program: PathBuf) -> io::Result<()> {
+        for _ in 0..MAX_DEPTH {
+            let Ok(found) = look_at(&program) else { break };
+            if (found.stx_mnt_id, found.stx_ino) == (self.0.stx_mnt_id, self.0.stx_ino) {
+                return Err(io::Error::other("it leads to boxrun's own file, by way of /proc"));
+            }
+            let start = match script::start(&program) {
+                Ok(start) => start,
+                // The kernel runs a script that we cannot read.
+                Err(_) if is_users_program(&found) => {
+                    return Err(io::Error::other("it, or its interpreter, cannot be read"));
+                }
+                Err(_) => break,
+            };
+            let Some(interpreter) = script::words(&start).next() else { break };
+            program = interpreter.into();
+        }
+        Ok(())
+    }
+}
+
+fn look_at(path: &Path) -> io::Result<Statx> {
+    Ok(fs::statx(CWD, path, AtFlags::empty(), StatxFlags::BASIC_STATS | StatxFlags::MNT_ID)?)
+}
+
+fn is_users_program(found: &Statx) -> bool {
+    let mode = found.stx_mode.into();
+    fs::FileType::from_raw_mode(mode).is_file()
+        && Mode::from_raw_mode(mode).contains(Mode::XUSR)
+        && found.stx_uid == rustix::process::getuid().as_raw()
+}
