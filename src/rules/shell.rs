@@ -12,6 +12,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 pub const MAX_LENGTH: usize = 10_000;
+const MAX_FLAT: usize = 200;
 const MAX_NESTING: usize = 16;
 pub const KEYWORDS: &[&str] = &[
     "for", "while", "until", "do", "done", "if", "then", "elif", "else", "fi", "case", "esac", "{",
@@ -62,7 +63,7 @@ fn parse(line: &str) -> Option<Script> {
 /// Whether it is a short list of bare words, in which nothing can nest. That needs no deadline.
 fn is_flat(line: &str) -> bool {
     let is_bare = |c: char| c.is_ascii_alphanumeric() || " -_./:=&|;".contains(c);
-    line.len() <= 200
+    line.len() <= MAX_FLAT
         && line.chars().all(is_bare)
         && !line.split(ends_word).any(|word| KEYWORDS.contains(&word))
 }
@@ -376,5 +377,55 @@ impl Script {
             || [":-", "-", ":+", "#", "%", "/"].iter().any(|plain| operation.starts_with(plain));
         self.is_opaque |= !is_plain || operation.contains(['[', '(']);
         self.expanded(inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Nesting takes stack, and backtracking over sixty levels of it would never end.
+    #[test]
+    fn the_longest_flat_lines_parse_on_a_small_stack() {
+        let pieces = [
+            "",
+            "a",
+            "2",
+            " ",
+            "-",
+            "=",
+            ":",
+            "&",
+            "|",
+            ";",
+            "a=",
+            "a ",
+            "time ",
+            "function ",
+            "coproc ",
+            "select ",
+            "in ",
+        ];
+        let check = move || {
+            for (one, other) in pieces.iter().flat_map(|one| pieces.map(|other| (one, other))) {
+                for last in pieces {
+                    let unit = [one, other, last].concat();
+                    let line = unit.repeat(MAX_FLAT / unit.len().max(1));
+                    assert!(is_flat(&line), "{line}");
+                    assert!(parse(&line).is_none_or(|script| script.parts.len() <= MAX_FLAT / 2));
+                }
+            }
+        };
+        std::thread::Builder::new().stack_size(256 << 10).spawn(check).unwrap().join().unwrap();
+    }
+
+    #[test]
+    fn nothing_that_nests_is_flat() {
+        for line in
+            ["if a", "a;while a", "a|case a", "{ a", "(a", "$a", "`a", "a<<b", "[[ a", "! a"]
+        {
+            assert!(!is_flat(line), "{line}");
+        }
+        assert!(!is_flat(&"a".repeat(MAX_FLAT + 1)));
     }
 }
