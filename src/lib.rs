@@ -11,6 +11,9 @@ mod failure;
 #[cfg(unix)]
 mod hex;
 
+#[cfg(unix)]
+mod table;
+
 #[allow(unsafe_code)]
 #[cfg_attr(windows, path = "sys/windows.rs")]
 mod sys;

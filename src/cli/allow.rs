@@ -5,9 +5,10 @@ use super::output::{self, print_line};
 use super::ps::refuse_in_box;
 use crate::config::{self, PROJECT_FILE, Places, amend, host_groups};
 use crate::failure::{Failure, Message};
+use crate::plan::network::is_filtered;
 use crate::policy::Source;
 use crate::policy::hosts::HostPattern;
-use crate::policy::value::NetworkMode;
+use crate::policy::value::{NetworkMode, TextValue};
 use crate::supervisor::control::{self, Request, RunningBox};
 use crate::workspace::aside;
 use anyhow::{Result, bail};
@@ -40,11 +41,7 @@ pub fn main(args: Args) -> Result<u8> {
         Some(id) => one.entry.run.starts_with(id),
         None => one.is_of(&places),
     });
-    let filters = |one: &&RunningBox| {
-        [NetworkMode::Allowlist, NetworkMode::Public]
-            .iter()
-            .any(|mode| mode.to_string() == one.entry.network)
-    };
+    let filters = |one: &&RunningBox| NetworkMode::parse(&one.entry.network).is_ok_and(is_filtered);
     let may_be_none = args.save && args.run.is_none();
     let chosen = boxes.iter().rfind(filters).or(boxes.last().filter(|_| !may_be_none));
     match (chosen, &args.run) {

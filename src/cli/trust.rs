@@ -72,10 +72,7 @@ fn show_claims(claims: &[Claim], places: &Places) {
 }
 
 fn bring_back(places: &Places, written: &Path, yes: bool) -> Result<u8> {
-    let from = |base: &Path| match written.strip_prefix("~") {
-        Ok(rest) => places.home.join(rest),
-        Err(_) => options::without_dots(&base.join(written)),
-    };
+    let from = |base| options::without_dots(&places.expand(written, base));
     let find = |path: PathBuf| aside::find(places, &path).map(|kept| (kept, path));
     let (kept, path) =
         find(from(&places.project)).or_else(|error| find(from(&places.cwd)).or(Err(error)))?;

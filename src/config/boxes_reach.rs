@@ -2,8 +2,8 @@
 
 use super::Places;
 use crate::policy::Policy;
+use crate::sys::dir::is_program;
 use std::env;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 /// The trees, without links.
@@ -12,10 +12,7 @@ pub struct BoxesReach(Vec<PathBuf>);
 
 impl BoxesReach {
     pub fn of(places: &Places, policy: &Policy) -> Self {
-        let granted = policy.writable.iter().map(|grant| match grant.0.strip_prefix("~") {
-            Ok(rest) => places.home.join(rest),
-            Err(_) => places.project.join(&grant.0),
-        });
+        let granted = policy.writable.iter().map(|grant| places.expand(&grant.0, &places.project));
         let own = [places.own_project(), &places.project, &places.state].map(PathBuf::from);
         Self(granted.chain(own).map(|tree| tree.canonicalize().unwrap_or(tree)).collect())
     }
@@ -37,8 +34,4 @@ impl BoxesReach {
         let mut candidates = self.search_path().into_iter().map(|folder| folder.join(name));
         candidates.find(|path| is_program(path) && !self.holds(path))
     }
-}
-
-pub fn is_program(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }

@@ -1,25 +1,16 @@
-//! The tables in profiles/data/, each parsed when it is first needed. build.rs has made JSON of them.
+//! What the tables in profiles/data/ say of systems, programs and hosts.
 
+use crate::table::table;
 use serde::Deserialize;
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
-macro_rules! table {
-    ($name:ident: $type:ty = $file:literal) => {
-        pub static $name: LazyLock<$type> = LazyLock::new(|| {
-            serde_json::from_str(include_str!(concat!(env!("OUT_DIR"), "/", $file, ".json")))
-                .expect("the unit tests parse every embedded table")
-        });
-    };
-}
-
-table!(SYSTEM: System = "system");
-table!(MACOS: Macos = "macos");
-table!(PATHS: Paths = "paths");
-table!(HOSTS: BTreeMap<String, Vec<String>> = "hosts");
-table!(INSTALLS: Installs = "installs");
-table!(PROGRAMS: Programs = "programs");
-table!(RUNNABLE: Runnable = "runnable");
+table!(pub SYSTEM: System = "system");
+table!(pub MACOS: Macos = "macos");
+table!(pub PATHS: Paths = "paths");
+table!(pub HOSTS: BTreeMap<String, Vec<String>> = "hosts");
+table!(pub INSTALLS: Installs = "installs");
+table!(pub PROGRAMS: Programs = "programs");
+table!(pub RUNNABLE: Runnable = "runnable");
 
 /// What every box sees of the operating system.
 #[derive(Deserialize)]

@@ -32,10 +32,7 @@ impl Loaded {
 }
 
 fn move_grant(PathSpec(path): &mut PathSpec, places: &Places) {
-    let absolute = match path.strip_prefix("~") {
-        Ok(rest) => places.home.join(rest),
-        Err(_) => places.project.join(&path),
-    };
+    let absolute = places.expand(path, &places.project);
     let climbs = path.components().any(|part| part == Component::ParentDir);
     match absolute.strip_prefix(&places.project) {
         _ if climbs => *path = absolute,

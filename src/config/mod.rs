@@ -26,7 +26,7 @@ mod target;
 mod text;
 pub mod trust;
 
-pub use boxes_reach::{BoxesReach, is_program};
+pub use boxes_reach::BoxesReach;
 pub use environment_json::EnvironmentJson;
 pub use places::{Places, short_digest};
 pub use profiles::Profile;

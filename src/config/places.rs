@@ -111,6 +111,11 @@ impl Places {
         self.shared_state().join("projects").join(folder_name(self.own_project()))
     }
 
+    /// A path as the user wrote it: from the login home after `~`, and otherwise from `base`.
+    pub fn expand(&self, written: &Path, base: &Path) -> PathBuf {
+        written.strip_prefix("~").map_or_else(|_| base.join(written), |rest| self.home.join(rest))
+    }
+
     /// A source for a message. The project's own files go by their short names.
     pub fn show_source(&self, source: &Source) -> String {
         let Source::File { path, line, .. } = source else { return source.to_string() };

@@ -162,12 +162,8 @@ impl Profile {
 
 fn file_named(wanted: &OsStr, base: &Path, places: &Places) -> Option<PathBuf> {
     let name = wanted.to_string_lossy();
-    let path = match Path::new(wanted).strip_prefix("~") {
-        _ if !name.contains('/') && !name.ends_with(".toml") => return None,
-        Ok(rest) => places.home.join(rest),
-        Err(_) => base.join(wanted),
-    };
-    Some(path.components().collect())
+    let is_file = name.contains('/') || name.ends_with(".toml");
+    is_file.then(|| places.expand(wanted.as_ref(), base).components().collect())
 }
 
 /// A profile with its ancestors, each counted once.

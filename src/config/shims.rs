@@ -70,10 +70,8 @@ pub fn starts_a_shim(text: &[u8]) -> bool {
 /// The programs called `name` on this process's PATH, in order.
 pub fn on_path(name: &OsStr) -> Vec<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let runs = |file: &PathBuf| {
-        file.is_file() && rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok()
-    };
-    std::env::split_paths(&path).map(|folder| folder.join(name)).filter(runs).collect()
+    let candidates = std::env::split_paths(&path).map(|folder| folder.join(name));
+    candidates.filter(|file| dir::is_program(file)).collect()
 }
 
 /// Not ~/.local/bin, where the agents' own installers would overwrite a shim.

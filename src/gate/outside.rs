@@ -1,12 +1,13 @@
 //! What runs outside the box, where nothing that a box wrote may be picked up by accident.
 
-use crate::config::{self, BoxesReach, Places, is_program};
+use crate::config::{self, BoxesReach, Places};
 use crate::failure::Failure;
 use crate::policy::value::CommandMode;
 use crate::policy::{Policy, Setting, Source, Sourced};
 use crate::rules::programs::only_looks;
 use crate::rules::reach::{self, Reach};
 use crate::rules::{self, Part, Rule, RuleSet, Script, Subject};
+use crate::sys::dir::is_program;
 use anyhow::Result;
 use std::env;
 use std::path::PathBuf;
@@ -36,9 +37,7 @@ fn search_path(reach: &BoxesReach) -> Vec<PathBuf> {
 /// What a shell with that PATH would start. It may be a link to something of a box's.
 fn find(program: &str, places: &Places, reach: &BoxesReach) -> Option<PathBuf> {
     if program.contains('/') {
-        return Some(
-            program.strip_prefix("~/").map_or(program.into(), |rest| places.home.join(rest)),
-        );
+        return Some(places.expand(program.as_ref(), "".as_ref()));
     }
     search_path(reach).into_iter().map(|folder| folder.join(program)).find(|path| is_program(path))
 }

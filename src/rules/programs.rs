@@ -1,7 +1,7 @@
 //! What the first words of a command say about all that could follow them.
 
+use crate::table::table;
 use serde::Deserialize;
-use std::sync::LazyLock;
 
 /// The file says what each list means.
 #[derive(Deserialize)]
@@ -17,10 +17,7 @@ pub struct Rules {
     pub take_code: Vec<String>,
 }
 
-pub static RULES: LazyLock<Rules> = LazyLock::new(|| {
-    serde_json::from_str(include_str!(concat!(env!("OUT_DIR"), "/rules.json")))
-        .expect("the unit tests parse every embedded table")
-});
+table!(pub RULES: Rules = "rules");
 
 /// `/usr/bin/python3.12` is `python`.
 fn name(program: &str) -> &str {

@@ -2,9 +2,10 @@
 
 use super::Part;
 use super::programs::{self, RULES};
+use crate::table::table;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::sync::{LazyLock, Mutex};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 /// How many wrappers and `sh -c` are looked through.
@@ -29,10 +30,7 @@ struct Table {
     valued: BTreeMap<String, Vec<String>>,
 }
 
-static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    serde_json::from_str(include_str!(concat!(env!("OUT_DIR"), "/reach.json")))
-        .expect("the unit tests parse every embedded table")
-});
+table!(TABLE: Table = "reach");
 
 /// From the nearest to the furthest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

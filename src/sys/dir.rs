@@ -276,6 +276,11 @@ pub fn save(path: &Path, contents: &[u8]) -> io::Result<()> {
     Dir::create(folder)?.replace(name, contents, 0o600)
 }
 
+/// Whether a shell would start it, if it came to it on PATH.
+pub fn is_program(path: &Path) -> bool {
+    path.is_file() && fs::access(path, fs::Access::EXEC_OK).is_ok()
+}
+
 /// Opens a regular file, following links.
 pub fn open_file(path: &Path) -> io::Result<File> {
     regular(fs::open(path, FILE, Mode::empty())?)

@@ -117,10 +117,7 @@ fn restricted_path(
     places.check_project()?;
     let mut survey = plan::survey(places, loaded)?;
     for written in paths {
-        let path = match written.strip_prefix("~") {
-            Ok(rest) => places.home.join(rest),
-            Err(_) => places.cwd.join(written),
-        };
+        let path = places.expand(written, &places.cwd);
         // An agent may drop the dots before the kernel follows any link.
         for path in [without_dots(&path), path] {
             let (state, reason) = match survey.restriction(&path) {

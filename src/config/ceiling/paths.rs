@@ -60,10 +60,7 @@ impl Ceiling<'_> {
     }
 
     fn absolute(&self, written: &Path) -> PathBuf {
-        match written.strip_prefix("~") {
-            Ok(rest) => self.places.home.join(rest),
-            Err(_) => self.places.project.join(written),
-        }
+        self.places.expand(written, &self.places.project)
     }
 
     pub(super) fn real_paths(&self, written: &Path, wildcards: bool) -> Vec<PathBuf> {
