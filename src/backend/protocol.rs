@@ -9,6 +9,10 @@ use std::time::Duration;
 pub enum Order {
     /// Start on these steps, which the plan is likely to have.
     Begin(Vec<Step>),
+    /// Carry out these steps. They come before those of `Build`, which does not repeat them.
+    Fill(Vec<Step>),
+    /// Comes with the box's network namespace, or else has init make one.
+    Network,
     /// The host is ready: build the root. Comes with the doors of the cgroups that
     /// the command is to join.
     Build {
@@ -16,8 +20,6 @@ pub enum Order {
         launch: Launch,
         process_rlimit: Option<u32>,
     },
-    /// Comes with the box's network namespace, or else has init make one.
-    Network,
     /// The run is on record, so its command may start.
     Start,
     Signal(i32, Recipient),

@@ -138,7 +138,8 @@ impl Tender<'_> {
                 self.supervisor.send(&Event::Suspended)?;
             }
             Order::Resume => self.inmates.signal_all(Signal::SIGCONT),
-            Order::Begin(_) | Order::Build { .. } | Order::Network | Order::Start => {}
+            Order::Begin(_) | Order::Fill(_) | Order::Network => {}
+            Order::Build { .. } | Order::Start => {}
         }
         Ok(())
     }

@@ -30,6 +30,7 @@ fn row(step: &Step) -> Option<Row<'_>> {
         Op::Rebind(source, access) if *source == step.at => ("pin", None, Some(*access)),
         Op::Rebind(source, access) => ("cover", Some(source), Some(*access)),
         Op::Tmpfs { access, .. } => ("tmpfs", None, Some(*access)),
+        Op::BindLate { source, access, .. } => ("bind", Some(source), Some(*access)),
         Op::BindDevices(source) => ("bind", Some(source), Some(Access::Device)),
         Op::Overlay { .. } => ("overlay", None, None),
         Op::MessageQueues => ("mqueue", None, None),

@@ -36,7 +36,7 @@ pub struct Namespaces {
     pub at_birth: CloneFlags,
     /// New ones that it makes itself, so that the supervisor need not wait for them.
     pub after_birth: CloneFlags,
-    /// A new network namespace, which it enters only once the root is built.
+    /// A new network namespace, which it enters after the steps that it is sent early.
     pub late_network: bool,
     pub hostname: Option<OsString>,
 }

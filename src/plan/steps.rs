@@ -45,6 +45,13 @@ pub enum Op {
     Bind(#[serde(with = "raw_path")] PathBuf, Access),
     /// The same, writable and with its devices usable.
     BindDevices(#[serde(with = "raw_path")] PathBuf),
+    /// Finds the source only when its turn comes, as the backend sees it, and makes a place for it.
+    BindLate {
+        #[serde(with = "raw_path")]
+        source: PathBuf,
+        access: Access,
+        is_optional: bool,
+    },
     /// Mounts something that is already in the box.
     Rebind(#[serde(with = "raw_path")] PathBuf, Access),
     /// Mounts a new file that has no other name.
@@ -84,6 +91,17 @@ impl Op {
     /// One to mount on.
     pub const FILE: Self = Self::Make(Kind::File, Self::FILE_MODE);
     pub const FILE_MODE: u32 = 0o444;
+    /// For an option of bubblewrap's that takes no `--perms`.
+    pub const PRIVATE_WAYS: Self = Self::Ways(0o700);
+
+    /// `source` has no link in it.
+    pub fn bind_in_new_place(source: PathBuf, is_folder: bool, access: Access) -> [Self; 3] {
+        let mount = match access {
+            Access::Device => Self::BindDevices(source),
+            Access::Readonly | Access::Writable => Self::Bind(source, access),
+        };
+        [Self::PRIVATE_WAYS, if is_folder { Self::FOLDER } else { Self::FILE }, mount]
+    }
 }
 
 pub fn from_view(view: &View) -> Vec<Step> {

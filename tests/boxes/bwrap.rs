@@ -177,6 +177,35 @@ fn a_box_can_join_the_namespaces_of_another() {
     });
 }
 
+#[test]
+fn a_long_line_mounts_on_and_from_the_boxs_own_network_settings() {
+    with_both(|world, bwrap| {
+        let ttl = "/proc/sys/net/ipv4/ip_default_ttl";
+        world.admin(&format!("echo 77 >{ttl}"));
+        world.write("cover", "covered");
+        let long = format!("{bwrap} --unshare-all --proc /proc $(seq -f '--dir /%g' 40)");
+        world.host(&format!("{long} --ro-bind cover {ttl} cat {ttl}")).prints("covered");
+        let linked = "--symlink proc/sys /l --ro-bind cover /l/net/ipv4/ip_default_ttl";
+        world.host(&format!("{long} {linked} cat {ttl}")).prints("covered");
+        let read = format!("--ro-bind {ttl} /ttl $(seq -f '--dir /more/%g' 40) cat /ttl");
+        world.host(&format!("{long} {read}")).prints("64");
+        world.host(&format!("{long} --share-net {read}")).prints("77");
+    });
+}
+
+#[test]
+fn a_source_in_proc_self_is_the_boxs_own() {
+    with_both(|world, bwrap| {
+        let run = format!("{bwrap} --unshare-all --ro-bind /proc/net /n --ro-bind /proc/mounts /m");
+        world.host(&format!("{run} grep -c ' /m ' /m")).prints("1");
+        let listen = "import os, socket, sys; s = socket.socket(socket.AF_UNIX); s.bind('\\0mine')";
+        world.write("beside.py", &format!("{listen}; os.system(sys.argv[1])"));
+        let count = |net| format!("python3 beside.py \"{run} {net} grep -c @mine /n/unix\"");
+        world.host(&count("")).prints("0");
+        world.host(&count("--share-net")).prints("1");
+    });
+}
+
 /// The network namespace of a long line is made by a helper, and joined.
 #[test]
 fn a_long_line_never_runs_on_the_hosts_network() {
@@ -185,19 +214,25 @@ fn a_long_line_never_runs_on_the_hosts_network() {
         let network = "readlink /proc/self/ns/net";
         let of_host = world.host(network);
         let of_host = of_host.succeeds().stdout.trim_end();
-        let run = |net| format!("{bwrap} {net} --proc /proc $(seq -f '--dir /%g' 40) {network}");
+        let (program, start) = bwrap.split_once(" --ro-bind").unwrap();
+        let long = format!("{program} $(seq -f '--dir /%g' 40) --ro-bind {start} --proc /proc");
+        let run = |net| format!("{long} {net} --dir $PWD/made {network}");
         world.host(&run("")).prints(of_host);
         for refused in ["nothing", "joining"] {
             let own = world.host(&format!("./refuse {refused} {}", run("--unshare-net")));
             assert!(own.succeeds().never_shows(of_host).stdout.starts_with("net:"), "{own}");
         }
+        world.host("rmdir made").succeeds();
         let none_allowed = |net| {
-            world
-                .write("line", &format!("echo 0 >/proc/sys/user/max_net_namespaces; {}", run(net)));
+            let limit = "echo 0 >/proc/sys/user/max_net_namespaces";
+            world.write("line", &format!("{limit}; {}", run(net)));
             world.host("unshare --map-root-user sh -e line")
         };
+        let refused = none_allowed("--unshare-user --unshare-net");
+        refused.exits(1).never_shows("net:").says("namespace");
+        assert!(!world.exists("made"));
         none_allowed("--unshare-user").prints(of_host);
-        none_allowed("--unshare-user --unshare-net").exits(1).never_shows("net:").says("namespace");
+        assert!(world.exists("made"));
     });
 }
 
@@ -218,6 +253,18 @@ fn a_seccomp_program_holds_for_the_command_and_for_the_reaper() {
         world.host(&format!("{bwrap} {options} sh -c '{wait}; {make} || exit 9'")).exits(9);
         world.host(&format!("{bwrap} sh -c '{make}'")).succeeds();
     });
+}
+
+/// bubblewrap lets the two race, so it is no control here.
+#[test]
+fn the_command_starts_only_once_a_slow_reaper_has_the_seccomp_program() {
+    let world = World::new();
+    world.host(r"printf '\6\0\0\0\0\0\377\177' >allow").succeeds();
+    let slowly = "strace -fo /dev/null -e inject=close_range:delay_enter=300ms";
+    let run = format!("{slowly} boxrun bwrap {SYSTEM} --unshare-pid --proc /proc");
+    let look = "grep Seccomp: /proc/1/status";
+    world.host(&format!("{run} --seccomp 3 {look} 3<allow")).prints("Seccomp:\t2");
+    world.host(&format!("{run} {look}")).prints("Seccomp:\t0");
 }
 
 #[test]

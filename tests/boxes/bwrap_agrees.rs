@@ -94,7 +94,12 @@ fn random_line(dice: &mut Dice) -> String {
         };
     }
     // A long line is started another way.
-    line + dice.pick(&["", "", "--unshare-net $(seq -f '--dir /long/%g' 32)"])
+    let long = "--unshare-net $(seq -f '--dir /long/%g' 32)";
+    match dice.below(4) {
+        0 => format!("{long} {line}"),
+        1 => line + long,
+        _ => line,
+    }
 }
 
 #[test]
@@ -117,7 +122,7 @@ fn roots_lines_give_the_same_box() {
         "--cap-add CAP_CHOWN",
         "--mqueue /m --overlay-src a --tmp-overlay /o",
         "--unshare-net $(seq -f '--dir /%g' 40)",
-        "--unshare-all $(seq -f '--dir /%g' 40)",
+        "--unshare-all --proc /proc $(seq -f '--dir /%g' 40)",
     ];
     let world = World::of_root();
     assert_eq!(compare(&world, &lines), lines.map(|_| true));

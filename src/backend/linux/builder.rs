@@ -59,6 +59,9 @@ impl Builder {
                 return create(self.inside.parent_of(at)?, op, self.rigour);
             }
             Op::Chmod(_) | Op::Expect { .. } | Op::Seal => return self.alter(at, op),
+            Op::BindLate { source, access, is_optional } => {
+                return self.bind_late(source, at, *access, *is_optional);
+            }
             Op::Bind(source, access) => self.bind_host(source, attributes(*access))?,
             Op::BindDevices(source) => self.bind_host(source, NO_SUID)?,
             Op::Rebind(source, access) => self.inside.bind(source, *access)?,
@@ -121,6 +124,22 @@ impl Builder {
         let mount = self.host.bind_with(source, attributes)?;
         mount_change(".", MountPropagationFlags::PRIVATE)?;
         Ok(mount)
+    }
+
+    fn bind_late(
+        &mut self,
+        source: &Path,
+        at: &Path,
+        access: Access,
+        is_optional: bool,
+    ) -> io::Result<()> {
+        let real = match source.canonicalize() {
+            Err(error) if is_optional && error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            outcome => outcome?,
+        };
+        let is_folder = real.is_dir();
+        let ops = Op::bind_in_new_place(real, is_folder, access);
+        ops.into_iter().try_for_each(|op| self.carry_out(&Step { at: at.into(), op }))
     }
 
     fn make_ways(&mut self, at: &Path, mode: u32) -> io::Result<()> {

@@ -72,12 +72,9 @@ impl First<'_> {
 
         // Meanwhile, the supervisor makes the plan and prepares the host.
         let as_root = isolation.is_some_and(|isolation| isolation.outside.uid == 0);
-        let mut work = self.await_work(&mut root, as_root).during(Stage::Supervise)?;
+        let mut work = self.await_work(&mut root, as_root)?;
         root.fill_and_enter(&work.tree, as_root)?;
         stat::umask(umask);
-        if enclosure.namespaces.late_network {
-            late_network::enter(supervisor).during(Stage::Namespaces)?;
-        }
         if let Some(handles) = handles {
             let handles = handles.each_ref().map(AsFd::as_fd);
             supervisor.send_with(&Event::Built, &handles).during(Stage::Supervise)?;
@@ -116,8 +113,8 @@ impl First<'_> {
                 if own_file.is_some() {
                     prctl::set_dumpable(false).during(Stage::Privileges)?;
                 }
-                let command = self.fork(|| self.tie_to_parent().and_then(|()| execute()))?;
-                reaper::stay(command, supervisor, locks.iter().chain(held), &enclosure.filters)
+                let command = || self.report(self.tie_to_parent().and_then(|()| execute()));
+                reaper::run(command, supervisor, locks.iter().chain(held), &enclosure.filters)
             }
             Init::BecomesCommand { held } => {
                 let passed = held.as_ref().map(|held| fcntl_setfd(held, FdFlags::empty()));
@@ -145,15 +142,24 @@ impl First<'_> {
         Ok(())
     }
 
-    fn await_work(&self, root: &mut Root, as_root: bool) -> io::Result<Work> {
+    fn await_work(&self, root: &mut Root, as_root: bool) -> Result<Work, Fault> {
+        let mut lacks_network = self.enclosure.namespaces.late_network;
         loop {
-            Tender { supervisor: self.supervisor, inmates: self }.await_order()?;
-            match self.supervisor.receive()? {
+            let tender = Tender { supervisor: self.supervisor, inmates: self };
+            let order = tender.await_order().and_then(|()| self.supervisor.receive());
+            match order.during(Stage::Supervise)? {
                 Some((Order::Begin(early), _)) => root.begin(early, as_root),
-                Some((Order::Build { tree, launch, process_rlimit }, cgroup_doors)) => {
+                Some((Order::Fill(steps), _)) => root.fill(&steps, None, as_root)?,
+                Some((Order::Network, offered)) if lacks_network => {
+                    late_network::enter(&offered).during(Stage::Namespaces)?;
+                    lacks_network = false;
+                }
+                Some((Order::Build { tree, launch, process_rlimit }, cgroup_doors))
+                    if !lacks_network =>
+                {
                     return Ok(Work { tree, launch, process_rlimit, cgroup_doors });
                 }
-                _ => return Err(io::ErrorKind::BrokenPipe.into()),
+                _ => return Err(io::ErrorKind::BrokenPipe).during(Stage::Supervise),
             }
         }
     }
@@ -170,7 +176,7 @@ impl First<'_> {
         let Ok(Some((Order::Start, _))) = self.supervisor.receive() else {
             return Err(io::ErrorKind::BrokenPipe).during(Stage::Supervise);
         };
-        let command = self.fork(|| {
+        let command = || {
             limits::submit(&work.cgroup_doors, work.process_rlimit).during(Stage::Limits)?;
             job::lead(terminal)?;
             // Init stays outside the Landlock domain, which puts it further out of reach.
@@ -179,7 +185,9 @@ impl First<'_> {
                 self.be_observed().during(Stage::Supervise)?;
             }
             execute()
-        })?;
+        };
+        let command =
+            process::fork_to_execute(|| self.report(command())).during(Stage::Supervise)?;
         let tender = Tender { supervisor: self.supervisor, inmates: self };
         let end = tender.tend(command, isolation.limits.timeout, terminal);
         self.signal_all(Signal::SIGKILL);
@@ -194,13 +202,11 @@ impl First<'_> {
         }
     }
 
-    fn fork(&self, command: impl FnOnce() -> Result<Infallible, Fault>) -> Result<Pid, Fault> {
-        let child = process::fork_to_execute(|| {
-            let Err(fault) = command();
-            let _ = self.supervisor.send(&Event::Failed(fault));
-            status::REFUSED
-        });
-        child.during(Stage::Supervise)
+    /// For the process that has failed to become the command.
+    fn report(&self, outcome: Result<Infallible, Fault>) -> u8 {
+        let Err(fault) = outcome;
+        let _ = self.supervisor.send(&Event::Failed(fault));
+        status::REFUSED
     }
 }
 

@@ -1,4 +1,4 @@
-//! A network namespace that is made on another processor while init builds the root.
+//! A network namespace that is made on another processor while init takes its first steps.
 //!
 //! Making one takes as long as eighty binds. Init cannot leave it to a thread or a child, which
 //! would take the process id that the command is to have, so a child of the supervisor does it.
@@ -6,20 +6,20 @@
 use super::Running;
 use super::namespaces::new_network;
 use crate::backend::Order;
-use crate::backend::tending::Supervisor;
 use crate::sys::process;
 use nix::sched::{CloneFlags, setns};
 use nix::sys::wait::{WaitStatus, waitpid};
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 /// For the supervisor. Only speed depends on it: if it fails, init makes the namespace itself.
 pub fn offer(running: &Running) {
     let handle = &running.handle;
+    let init = running.init_descriptor();
     let make = || -> io::Result<()> {
         // The user namespace that its maker is in owns it.
-        setns(running.init_descriptor()?, CloneFlags::CLONE_NEWUSER)?;
+        setns(init?, CloneFlags::CLONE_NEWUSER)?;
         new_network()?;
         let made = File::open("/proc/self/ns/net")?;
         handle.channel.send_with(&Order::Network, &[made.as_fd()])
@@ -31,10 +31,7 @@ pub fn offer(running: &Running) {
 }
 
 /// For init.
-pub fn enter(supervisor: &Supervisor) -> io::Result<()> {
-    let Some((Order::Network, offered)) = supervisor.receive()? else {
-        return Err(io::ErrorKind::BrokenPipe.into());
-    };
+pub fn enter(offered: &[OwnedFd]) -> io::Result<()> {
     match offered.first().map(|made| setns(made, CloneFlags::CLONE_NEWNET)) {
         Some(Ok(())) => Ok(()),
         _ => new_network(),

@@ -116,6 +116,9 @@ impl Running {
 
     /// Has the box built and its command started.
     pub fn build(&self, tree: Mounts, launch: Launch) -> Result<()> {
+        if self.late_network {
+            late_network::offer(self);
+        }
         let limits = self.isolation.as_ref().map(limits::Enforced::new).transpose()?;
         let limits = self.limits.get_or_init(|| limits.unwrap_or_default());
         let order =
@@ -124,9 +127,6 @@ impl Running {
         // If the box is gone, the next event says so.
         let _ =
             self.handle.channel.send_with(&order, &Vec::from_iter(doors.iter().map(AsFd::as_fd)));
-        if self.late_network {
-            late_network::offer(self);
-        }
         Ok(())
     }
 

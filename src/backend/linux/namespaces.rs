@@ -127,7 +127,7 @@ fn take_ids(uid: Option<u32>, gid: Option<u32>) -> io::Result<()> {
 }
 
 /// Returns once `source` has given a byte, or has ended.
-pub fn await_input(source: &OwnedFd) -> io::Result<()> {
+pub fn await_input(source: &impl AsFd) -> io::Result<()> {
     use rustix::event::{PollFd, PollFlags, poll};
     use rustix::io::{read, retry_on_intr};
     retry_on_intr(|| poll(&mut [PollFd::new(source, PollFlags::IN)], None))?;

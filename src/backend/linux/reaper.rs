@@ -1,13 +1,16 @@
 //! An init that takes no orders. It reports the command's end, and stays while others run.
 
-use super::seccomp;
+use super::{namespaces, seccomp};
 use crate::backend::protocol::{During, Event, Fault, Stage, label};
 use crate::backend::tending::{Supervisor, final_status};
+use crate::failure::status;
 use crate::sys::process;
-use nix::unistd::Pid;
+use nix::sched::CloneFlags;
+use nix::unistd::{Pid, getpid, getppid};
 use rustix::fs::{self, FlockOperation, Mode, OFlags};
 use rustix::io::retry_on_intr;
 use rustix::process::{WaitOptions, wait};
+use std::io::{self, PipeWriter, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::PathBuf;
 
@@ -20,17 +23,22 @@ pub fn lock(files: &[PathBuf]) -> Result<Vec<OwnedFd>, Fault> {
     files.iter().map(|path| lock(path).during(Stage::Lock(label(path)))).collect()
 }
 
-pub fn stay<'a>(
-    command: Pid,
+/// Starts `command`, and reaps until nothing is left. Until then it keeps `held` open.
+pub fn run<'a>(
+    command: impl FnOnce() -> u8,
     supervisor: &Supervisor,
     held: impl Iterator<Item = &'a OwnedFd>,
     filters: &[Vec<u8>],
 ) -> Result<(), Fault> {
+    let (command, gate) = start(command, !filters.is_empty()).during(Stage::Supervise)?;
     // Whoever waits for the command to close a pipe must not have to wait for us.
     let kept = held.map(AsRawFd::as_raw_fd).chain([supervisor.as_fd().as_raw_fd()]);
+    let kept = kept.chain(gate.as_ref().map(AsRawFd::as_raw_fd));
     process::close_inherited(&Vec::from_iter(kept)).during(Stage::Supervise)?;
-    // The command may trace this process, so it gets the same filters.
+    // The command may trace this process, so it waits until this has the same filters.
     seccomp::install_given(filters).during(Stage::Seccomp)?;
+    // Either the byte or the close lets it go, and a filter may refuse one of them.
+    let _ = gate.map(|mut gate| gate.write(&[0]));
     while let Ok(Some((pid, change))) = retry_on_intr(|| wait(WaitOptions::empty())) {
         if pid.as_raw_pid() == command.as_raw() {
             // The supervisor may be gone, and the box goes on without it.
@@ -38,4 +46,18 @@ pub fn stay<'a>(
         }
     }
     Ok(())
+}
+
+/// A command that `must_wait` starts once the pipe that comes with it is written to, or closed.
+fn start(command: impl FnOnce() -> u8, must_wait: bool) -> io::Result<(Pid, Option<PipeWriter>)> {
+    if !must_wait {
+        return Ok((process::fork_to_execute(command)?, None));
+    }
+    let ((opened, gate), reaper) = (io::pipe()?, getpid());
+    let child = process::fork_into(CloneFlags::empty(), || {
+        process::close_these(&[gate.as_raw_fd()]);
+        let may_start = namespaces::await_input(&opened).is_ok() && getppid() == reaper;
+        if may_start { command() } else { status::REFUSED }
+    });
+    Ok((child?, Some(gate)))
 }

@@ -62,7 +62,7 @@ impl Root {
         Self::new(self.builder.rigour)
     }
 
-    fn fill<'s>(
+    pub fn fill<'s>(
         &mut self,
         steps: impl IntoIterator<Item = &'s Step>,
         layers: Option<&Layers>,

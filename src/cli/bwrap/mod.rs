@@ -69,7 +69,7 @@ fn run(Line { processes, actions, command, mut status, .. }: Line) -> Result<u8>
     drop(enclosure);
 
     let steps =
-        bwrap::steps(actions, has_own_pids, |early| running.handle.order(Order::Begin(early)))?;
+        bwrap::steps(actions, has_own_pids, |early| running.handle.order(Order::Fill(early)))?;
     running.build(Mounts { steps, ..Mounts::default() }, launch)?;
     // Whoever waits for the command to close a pipe must not have to wait for us.
     inherited::close_rest()?;

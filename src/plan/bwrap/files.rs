@@ -1,6 +1,6 @@
 //! Bubblewrap's options about files, as steps. They keep their order, and each makes its own place.
 
-use super::MANY;
+use super::apart;
 use crate::failure::Failure;
 use crate::plan::{Op, Step, Upper};
 use crate::policy::view::Access;
@@ -24,10 +24,8 @@ const DEVICE_LINKS: [(&str, &str); 6] = [
 ];
 /// Bubblewrap makes these read-only for a user who could write them.
 const KERNEL_CONTROLS: [&str; 4] = ["sys", "sysrq-trigger", "irq", "bus"];
-/// The mode of the folders on the way, for an option that takes no `--perms`.
-const PRIVATE: u32 = 0o700;
-/// About as many as init can carry out while the rest of a long line is planned.
-const HEAD_START: usize = 8;
+/// So many steps keep init busy while the next are found.
+const BATCH: usize = 32;
 
 /// One option. The first path of each is its place in the box.
 pub enum Action {
@@ -55,16 +53,6 @@ impl Action {
             _ => None,
         }
     }
-
-    /// Whether it, and any of its like after it, can change nothing of the host's.
-    fn leaves_no_trace(&self) -> bool {
-        match self {
-            Self::Bind { access, .. } => *access == Access::Readonly,
-            Self::Proc(_) | Self::Dev(_) => true,
-            Self::Plain(step) => matches!(step.op, Op::Make(..) | Op::Link(_) | Op::Tmpfs { .. }),
-            Self::Overlay { .. } => false,
-        }
-    }
 }
 
 pub enum Source {
@@ -72,20 +60,17 @@ pub enum Source {
     Descriptor(OwnedFd),
 }
 
-/// For a long line, `early` is given the first steps while the other sources are still being found.
+/// `early` is given the first steps, in batches, as far as they are apart from the host. The result
+/// has the rest.
 pub fn steps(
     actions: Vec<Action>,
     has_own_pids: bool,
     early: impl Fn(Vec<Step>),
 ) -> Result<Vec<Step>, Failure> {
-    // A line with a missing source must leave the host as it was.
-    let head = actions.iter().take(HEAD_START).take_while(|it| it.leaves_no_trace()).count();
-    let head = Some(head).filter(|&head| head > 0 && actions.len() >= MANY);
-    let mut list = List { steps: Vec::with_capacity(3 * actions.len()), ..List::default() };
+    let apart = apart::count(&actions);
+    let mut list = List { is_apart: true, ..List::default() };
     for (index, action) in actions.into_iter().enumerate() {
-        if head == Some(index) {
-            early(list.steps.clone());
-        }
+        list.is_apart &= index < apart;
         match action {
             Action::Bind { at, source, access } => list.bind(&at, &source, access)?,
             Action::Overlay { at, bottom_first, upper } => {
@@ -95,6 +80,9 @@ pub fn steps(
             Action::Dev(at) => list.dev(&at),
             Action::Plain(Step { at, op }) => list.plain(&at, op),
         }
+        if list.is_apart && list.steps.len() >= BATCH {
+            early(std::mem::take(&mut list.steps));
+        }
     }
     Ok(list.steps)
 }
@@ -102,8 +90,21 @@ pub fn steps(
 #[derive(Default)]
 struct List {
     steps: Vec<Step>,
-    /// The real path of each folder that a source has been in.
-    real_folders: HashMap<OsString, PathBuf>,
+    is_apart: bool,
+    /// What each folder that a source has been in resolves to.
+    folders: HashMap<OsString, Real>,
+}
+
+struct Real {
+    path: PathBuf,
+    is_in_proc: bool,
+}
+
+impl Real {
+    fn of(path: &Path) -> io::Result<Self> {
+        let is_in_proc = fs::statfs(path).is_ok_and(|system| system.f_type == fs::PROC_SUPER_MAGIC);
+        Ok(Self { path: path.canonicalize()?, is_in_proc })
+    }
 }
 
 impl List {
@@ -122,8 +123,8 @@ impl List {
             Op::Make(_, mode) | Op::File { mode, .. } => self.add(at, [ways(mode), op]),
             Op::Tmpfs { mode, .. } => self.add(at, [ways(mode), Op::FOLDER, op]),
             Op::Data { mode, .. } => self.add(at, [ways(mode), Op::FILE, op]),
-            Op::MessageQueues => self.add(at, [Op::Ways(PRIVATE), Op::FOLDER, op]),
-            Op::Link(_) => self.add(at, [Op::Ways(PRIVATE), op]),
+            Op::MessageQueues => self.add(at, [Op::PRIVATE_WAYS, Op::FOLDER, op]),
+            Op::Link(_) => self.add(at, [Op::PRIVATE_WAYS, op]),
             _ => self.add(at, [op]),
         }
     }
@@ -134,16 +135,24 @@ impl List {
             Source::Descriptor(file) => (descriptor_path(file.as_fd()), false),
         };
         let (real, found) = match self.resolve(&path) {
-            Err(error) if is_optional && error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            Err(error) if is_optional && error.kind() == io::ErrorKind::NotFound => {
+                // An earlier option may yet make it, for this one to protect it.
+                if !self.is_apart && path.is_absolute() {
+                    self.add(at, [Op::BindLate { source: path, access, is_optional }]);
+                }
+                return Ok(());
+            }
             outcome => outcome.map_err(|error| missing(&path, &error))?,
         };
+        // What /proc has depends on who looks, and on that one's network namespace.
+        self.is_apart &= !real.is_in_proc;
+        if real.is_in_proc && matches!(source, Source::Path { .. }) {
+            let source = std::path::absolute(&path).map_err(|error| missing(&path, &error))?;
+            self.add(at, [Op::BindLate { source, access, is_optional }]);
+            return Ok(());
+        }
         let is_folder = FileType::from_raw_mode(found.st_mode).is_dir();
-        let place = if is_folder { Op::FOLDER } else { Op::FILE };
-        let mount = match access {
-            Access::Device => Op::BindDevices(real),
-            Access::Readonly | Access::Writable => Op::Bind(real, access),
-        };
-        self.add(at, [Op::Ways(PRIVATE), place, mount]);
+        self.add(at, Op::bind_in_new_place(real.path, is_folder, access));
         // A descriptor from another mount namespace can be mounted only by its name.
         if let Source::Descriptor(file) = source {
             let given = fs::fstat(file).map_err(|error| missing(&path, &error.into()))?;
@@ -153,23 +162,24 @@ impl List {
     }
 
     /// Like `realpath`, but a folder is resolved once for all that are in it.
-    fn resolve(&mut self, path: &Path) -> io::Result<(PathBuf, Stat)> {
+    fn resolve(&mut self, path: &Path) -> io::Result<(Real, Stat)> {
         let found = fs::lstat(path)?;
         let is_plain = !FileType::from_raw_mode(found.st_mode).is_symlink();
         match path.parent().zip(path.file_name()) {
             Some((folder, name)) if is_plain && path.is_absolute() && has_plain_end(path) => {
-                if !self.real_folders.contains_key(folder.as_os_str()) {
-                    self.real_folders.insert(folder.into(), folder.canonicalize()?);
+                if !self.folders.contains_key(folder.as_os_str()) {
+                    self.folders.insert(folder.into(), Real::of(folder)?);
                 }
-                Ok((self.real_folders[folder.as_os_str()].join(name), found))
+                let Real { path: folder, is_in_proc } = &self.folders[folder.as_os_str()];
+                Ok((Real { path: folder.join(name), is_in_proc: *is_in_proc }, found))
             }
-            _ => Ok((path.canonicalize()?, fs::stat(path)?)),
+            _ => Ok((Real::of(path)?, fs::stat(path)?)),
         }
     }
 
     fn overlay(&mut self, at: &Path, sources: Vec<OsString>, upper: Upper) -> Result<(), Failure> {
         let mut real = |path: OsString| match self.resolve(path.as_ref()) {
-            Ok((real, _)) => Ok(real.into_os_string()),
+            Ok((real, _)) => Ok(real.path.into_os_string()),
             Err(error) => Err(missing(path.as_ref(), &error)),
         };
         let lower = sources.into_iter().rev().map(&mut real).collect::<Result<_, _>>()?;
@@ -177,7 +187,7 @@ impl List {
             Upper::Host { files, work } => Upper::Host { files: real(files)?, work: real(work)? },
             other => other,
         };
-        self.add(at, [Op::Ways(PRIVATE), Op::FOLDER, Op::Overlay { lower, upper }]);
+        self.add(at, [Op::PRIVATE_WAYS, Op::FOLDER, Op::Overlay { lower, upper }]);
         Ok(())
     }
 
@@ -185,7 +195,7 @@ impl List {
         let of_host = Path::new("/proc");
         let mount =
             if has_own_pids { Op::Proc } else { Op::Bind(of_host.into(), Access::Writable) };
-        self.add(at, [Op::Ways(PRIVATE), Op::FOLDER, mount]);
+        self.add(at, [Op::PRIVATE_WAYS, Op::FOLDER, mount]);
         for name in KERNEL_CONTROLS {
             let is_writable = match fs::access(of_host.join(name), fs::Access::WRITE_OK) {
                 // A container's read-only covers do not carry over to a new /proc.
@@ -201,7 +211,7 @@ impl List {
 
     fn dev(&mut self, at: &Path) {
         let tmpfs = Op::Tmpfs { mode: 0o755, access: Access::Writable, size: None };
-        self.add(at, [Op::Ways(PRIVATE), Op::FOLDER, tmpfs]);
+        self.add(at, [Op::PRIVATE_WAYS, Op::FOLDER, tmpfs]);
         let devices = DEVICES.map(|name| (name, Path::new("/dev").join(name)));
         let console = nix::unistd::ttyname(io::stdout()).ok().map(|terminal| ("console", terminal));
         for (name, source) in devices.into_iter().chain(console) {

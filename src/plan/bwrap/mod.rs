@@ -1,5 +1,6 @@
 //! What a bubblewrap command line asks for, as a plan. No policy has a say in it.
 
+mod apart;
 mod files;
 
 pub use files::{Action, Source, steps};
@@ -81,7 +82,9 @@ impl Processes {
             after_birth = at_birth - CloneFlags::CLONE_NEWUSER - CloneFlags::CLONE_NEWPID;
             at_birth -= after_birth;
         }
-        let late_network = is_new_user && after_birth.contains(CloneFlags::CLONE_NEWNET);
+        let late_network = is_new_user
+            && after_birth.contains(CloneFlags::CLONE_NEWNET)
+            && apart::count(&actions[..MANY]) == MANY;
         if late_network {
             after_birth -= CloneFlags::CLONE_NEWNET;
         }
