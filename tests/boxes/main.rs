@@ -16,6 +16,7 @@ mod diff;
 mod doctor;
 mod explain_agrees;
 mod files;
+mod first_layer;
 mod gate;
 mod gc;
 mod git_work;

@@ -5,7 +5,7 @@ use crate::support::{SECRET, SECRET_FILE, World, eventually};
 #[test]
 fn every_namespace_is_new() {
     let world = World::new();
-    for kind in ["user", "mnt", "pid", "ipc", "uts", "net"] {
+    for kind in ["user", "mnt", "pid", "ipc", "uts", "net", "cgroup"] {
         let script = format!("readlink /proc/self/ns/{kind}");
         let (outside, inside) = (world.host(&script), world.boxed("", &script));
         assert_ne!(outside.succeeds().stdout, inside.succeeds().stdout);

@@ -99,3 +99,21 @@ pub fn attributes(access: Access) -> Attributes {
         Access::Device => Attributes::MOUNT_ATTR_NOSUID | READONLY,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_tree_as_written_follows_a_link_on_the_way() {
+        let scratch = tempfile::tempdir().unwrap();
+        std::fs::create_dir_all(scratch.path().join("real/inner")).unwrap();
+        std::os::unix::fs::symlink("/real", scratch.path().join("link")).unwrap();
+        let top = std::fs::File::open(scratch.path()).unwrap();
+        let find = |rigour, path: &str| Tree::of(&top, rigour)?.find(path.as_ref());
+        find(Rigour::Strict, "/real/inner").unwrap();
+        find(Rigour::AsWritten, "/link/inner").unwrap();
+        let refused = find(Rigour::Strict, "/link/inner").unwrap_err();
+        assert_eq!(refused.raw_os_error(), Some(libc::ELOOP));
+    }
+}
