@@ -4,6 +4,7 @@ use super::draft::Draft;
 use super::host::Found;
 use super::system;
 use crate::config::host_groups::mirrors;
+use crate::failure::Message;
 use crate::policy::Source;
 use crate::policy::value::NetworkMode;
 use crate::policy::view::Reason;
@@ -91,8 +92,24 @@ fn show_certificates(draft: &mut Draft, path: &Path, reason: &Reason) -> bool {
         Found::Nothing | Found::Socket | Found::Special => false,
     };
     let fits = is_narrow && !["/proc", "/sys", "/dev"].iter().any(|tree| real.starts_with(tree));
-    if fits {
+    let is_shown = fits && admin_allows(draft, real);
+    if is_shown {
         draft.show_readonly(path, reason);
     }
-    fits
+    is_shown
+}
+
+/// A variable can name any file, so it is no way round the admin's list.
+fn admin_allows(draft: &mut Draft, real: &Path) -> bool {
+    let Some(trees) = &draft.policy.read_ceiling else { return true };
+    let allows =
+        trees.iter().any(|tree| real.starts_with(tree)) || draft.view.backing(real).is_some();
+    let note =
+        Message::new(format!("the certificates in {} are left out", draft.places.show(real))).hint(
+            "the admin caps what a box reads; ask for them to be added to filesystem.readonly",
+        );
+    if !allows && draft.notes.iter().all(|said| said.headline != note.headline) {
+        draft.notes.push(note);
+    }
+    allows
 }

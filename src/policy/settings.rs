@@ -40,11 +40,14 @@ macro_rules! settings {
             $($(#[doc = $doc])+ pub $field: $arity<$type>,)+
             /// The admin's host lists, which also cap the rules that a run adds.
             pub host_ceiling: HostCeiling,
+            /// The trees that the admin lets a box read, which also cap what no key grants.
+            pub read_ceiling: Option<Vec<std::path::PathBuf>>,
         }
 
         impl Default for Policy {
             fn default() -> Self {
-                let mut policy = Self { $($field: Default::default(),)+ host_ceiling: HostCeiling::default() };
+                let (host_ceiling, read_ceiling) = Default::default();
+                let mut policy = Self { $($field: Default::default(),)+ host_ceiling, read_ceiling };
                 $($(policy.$field = Sourced { value: $default, source: Source::BuiltIn };)?)+
                 policy
             }

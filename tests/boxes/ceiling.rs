@@ -28,6 +28,20 @@ fn grants_are_cut_to_the_admins_by_real_path() {
 }
 
 #[test]
+fn a_variable_for_certificates_does_not_get_round_the_admins_files() {
+    let world = World::new();
+    let system = "/etc/ssl/certs/ca-certificates.crt";
+    world.write("../ok/ca.pem", "allowed");
+    world.write("../no/ca.pem", "other");
+    let read = |file| world.host(&format!("SSL_CERT_FILE={file} boxrun -- sh -c 'head -1 {file}'"));
+    read("/home/user/no/ca.pem").prints("other");
+    set(&world, "filesystem.readonly = ['~/ok']");
+    read("/home/user/no/ca.pem").exits(1).says("~/no/ca.pem are left out").never_shows("other");
+    read("/home/user/ok/ca.pem").prints("allowed");
+    read(system).succeeds().never_shows("left out");
+}
+
+#[test]
 fn modes_programs_and_variables_are_capped() {
     let mut world = World::new();
     world.set_env("A_1", "x");

@@ -62,6 +62,7 @@ impl<'a> Ceiling<'a> {
             allow: list("network.allow", &self.admin.allow_hosts),
             allow_private: list("network.allow_private", &self.admin.allow_private),
         };
+        capped.read_ceiling = self.file_trees(paths::Use::Read);
         capped
     }
 
