@@ -193,6 +193,19 @@ fn a_long_line_mounts_on_and_from_the_boxs_own_network_settings() {
     });
 }
 
+/// bubblewrap is no control, since it shows its own descriptor 3 this way.
+#[test]
+fn an_optional_source_is_never_one_of_inits_own_descriptors() {
+    let world = World::new();
+    let binds =
+        "$(seq 3 30 | sed 's|.*|--bind-try /dev/fd/& /x/&|') --bind-try /proc/self/cwd/etc /x/etc";
+    let run = format!("boxrun bwrap {SYSTEM} --ro-bind / /r --chmod 755 / --dir /x {binds} ls /x");
+    let close_inherited = "for fd in {3..30}; do exec {fd}<&-; done";
+    let run = |more| world.run(&["bash", "-ec", &format!("{close_inherited}; {run} {more}")]);
+    run("").prints("");
+    run("7<.").prints("7");
+}
+
 #[test]
 fn a_source_in_proc_self_is_the_boxs_own() {
     with_both(|world, bwrap| {
@@ -236,17 +249,36 @@ fn a_long_line_never_runs_on_the_hosts_network() {
     });
 }
 
+const REFUSE: u32 = libc::SECCOMP_RET_ERRNO | libc::EPERM as u32;
+
+/// Writes the file `bpf`: a program that gives these calls the `verdict`, and allows the rest.
+fn write_filter(world: &World, calls: &[i64], verdict: u32) {
+    let mut program = vec![(0x20, 0, 0)];
+    program.extend(calls.iter().flat_map(|&call| [(0x15, 1, call), (6, 0, verdict.into())]));
+    program.push((6, 0, libc::SECCOMP_RET_ALLOW.into()));
+    let pack = "import struct; open('bpf', 'wb').write(b''.join(struct.pack('HBBI', c, 0, j, k)";
+    world.run(&["python3", "-c", &format!("{pack} for c, j, k in {program:?}))")]).succeeds();
+}
+
+#[test]
+fn a_filter_that_hinders_the_reaper_never_makes_a_failure_a_success() {
+    with_both(|world, bwrap| {
+        world.host("echo 'int main() { return 7; }' | cc -static -o seven -xc -").succeeds();
+        let run = |calls: &[i64], verdict| {
+            write_filter(world, calls, verdict);
+            world.host(&format!("{bwrap} --unshare-pid --seccomp 3 ./seven 3<bpf"))
+        };
+        run(&[libc::SYS_write], REFUSE).exits(7);
+        run(&[libc::SYS_close], libc::SECCOMP_RET_KILL_PROCESS).exits(7);
+        run(&[libc::SYS_wait4], REFUSE).exits(1).says("not permitted");
+        assert_ne!(run(&[libc::SYS_write, libc::SYS_close], REFUSE).status, 0);
+    });
+}
+
 #[test]
 fn a_seccomp_program_holds_for_the_command_and_for_the_reaper() {
     with_both(|world, bwrap| {
-        // Loads the call's number, and refuses the sockets' sending calls and mkdir's.
-        let refused = [libc::SYS_sendmsg, libc::SYS_sendto, libc::SYS_mkdirat];
-        let mut program = vec![(0x20, 0, 0)];
-        program.extend(refused.iter().flat_map(|&call| [(0x15, 1, call), (6, 0, 0x0005_0001)]));
-        program.push((6, 0, 0x7fff_0000));
-        let pack =
-            "import struct; open('bpf', 'wb').write(b''.join(struct.pack('HBBI', c, 0, j, k)";
-        world.run(&["python3", "-c", &format!("{pack} for c, j, k in {program:?}))")]).succeeds();
+        write_filter(world, &[libc::SYS_sendmsg, libc::SYS_sendto, libc::SYS_mkdirat], REFUSE);
         let make = r#"python3 -c "import os; os.mkdir(\"made\", dir_fd=os.open(\".\", 0))""#;
         let wait = "until grep -q Seccomp:.2 /proc/1/status; do sleep 0.01; done";
         let options = "--unshare-pid --proc /proc --seccomp 3 3<bpf";

@@ -53,6 +53,15 @@ fn the_shell_for_a_file_that_is_no_program_cannot_be_it() {
 }
 
 #[test]
+fn a_file_on_path_that_nobody_can_execute_is_passed_over() {
+    let world = world();
+    world.write("true", "#!/proc/self/exe");
+    let run = format!("../own bwrap {SYSTEM} --bind . /p --proc /proc --setenv PATH /p:/bin true");
+    world.host(&run).succeeds();
+    world.host(&format!("chmod +x true; {run}")).exits(1).says("boxrun's own file");
+}
+
+#[test]
 fn a_bind_of_it_can_be_started() {
     let run =
         format!("../own bwrap {SYSTEM} --ro-bind ../own /own --proc /proc /own bwrap --version");

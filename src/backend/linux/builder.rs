@@ -6,7 +6,7 @@ use crate::plan::{Op, Step, Upper};
 use crate::policy::view::{Access, Kind};
 use crate::sys::dir::descriptor_path;
 use crate::sys::mount::{Attributes, Depth, Mount};
-use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags};
+use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::mount::{MountPropagationFlags, mount_change};
 use std::ffi::{OsStr, OsString};
@@ -133,7 +133,14 @@ impl Builder {
         access: Access,
         is_optional: bool,
     ) -> io::Result<()> {
-        let real = match source.canonicalize() {
+        // A magic link would lead to one of our own descriptors, like that of the host's root.
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let real = match fs::openat2(CWD, source, flags, Mode::empty(), ResolveFlags::NO_MAGICLINKS)
+        {
+            Err(Errno::LOOP) => Err(Errno::NOENT.into()),
+            _ => source.canonicalize(),
+        };
+        let real = match real {
             Err(error) if is_optional && error.kind() == io::ErrorKind::NotFound => return Ok(()),
             outcome => outcome?,
         };

@@ -43,13 +43,10 @@ struct Work {
 
 impl First<'_> {
     pub fn run(&self) -> u8 {
-        if let Err(fault) = self.start() {
-            let _ = self.supervisor.send(&Event::Failed(fault));
-        }
-        0
+        self.start().unwrap_or_else(|fault| self.report(fault))
     }
 
-    fn start(&self) -> Result<(), Fault> {
+    fn start(&self) -> Result<u8, Fault> {
         let Self { enclosure, supervisor, .. } = *self;
         // Had the supervisor died before this, the channel reads as closed below, since we drop our
         // copy of its other end here.
@@ -106,14 +103,16 @@ impl First<'_> {
             })
         };
         match &enclosure.init {
-            Init::Tends(isolation) => self.tend(&work, isolation, terminal.as_ref(), execute),
+            Init::Tends(isolation) => {
+                self.tend(&work, isolation, terminal.as_ref(), execute).map(|()| 0)
+            }
             Init::Reaps { locks, held } => {
                 let locks = reaper::lock(locks)?;
                 // This also keeps `nsenter` out, so it is done only where it must be.
                 if own_file.is_some() {
                     prctl::set_dumpable(false).during(Stage::Privileges)?;
                 }
-                let command = || self.report(self.tie_to_parent().and_then(|()| execute()));
+                let command = || self.attempt(|| self.tie_to_parent().and_then(|()| execute()));
                 reaper::run(command, supervisor, locks.iter().chain(held), &enclosure.filters)
             }
             Init::BecomesCommand { held } => {
@@ -187,7 +186,7 @@ impl First<'_> {
             execute()
         };
         let command =
-            process::fork_to_execute(|| self.report(command())).during(Stage::Supervise)?;
+            process::fork_to_execute(|| self.attempt(command)).during(Stage::Supervise)?;
         let tender = Tender { supervisor: self.supervisor, inmates: self };
         let end = tender.tend(command, isolation.limits.timeout, terminal);
         self.signal_all(Signal::SIGKILL);
@@ -202,9 +201,13 @@ impl First<'_> {
         }
     }
 
-    /// For the process that has failed to become the command.
-    fn report(&self, outcome: Result<Infallible, Fault>) -> u8 {
-        let Err(fault) = outcome;
+    /// For the process that is to become the command, and so returns only if it has failed.
+    fn attempt(&self, command: impl FnOnce() -> Result<Infallible, Fault>) -> u8 {
+        let Err(fault) = command();
+        self.report(fault)
+    }
+
+    fn report(&self, fault: Fault) -> u8 {
         let _ = self.supervisor.send(&Event::Failed(fault));
         status::REFUSED
     }

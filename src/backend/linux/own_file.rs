@@ -42,7 +42,8 @@ impl OwnFile {
 
     fn follow(&self, mut program: PathBuf) -> io::Result<()> {
         for _ in 0..MAX_DEPTH {
-            let Ok(found) = look_at(&program) else { break };
+            let found = look_at(&program).ok().filter(|found| found.stx_mode & 0o111 != 0);
+            let Some(found) = found else { break };
             if (found.stx_mnt_id, found.stx_ino) == (self.0.stx_mnt_id, self.0.stx_ino) {
                 return Err(io::Error::other("it leads to boxrun's own file, by way of /proc"));
             }

@@ -6,9 +6,9 @@ use crate::backend::tending::{Supervisor, final_status};
 use crate::failure::status;
 use crate::sys::process;
 use nix::sched::CloneFlags;
-use nix::unistd::{Pid, getpid, getppid};
+use nix::unistd::{Pid, close, getpid, getppid};
 use rustix::fs::{self, FlockOperation, Mode, OFlags};
-use rustix::io::retry_on_intr;
+use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{WaitOptions, wait};
 use std::io::{self, PipeWriter, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -23,13 +23,14 @@ pub fn lock(files: &[PathBuf]) -> Result<Vec<OwnedFd>, Fault> {
     files.iter().map(|path| lock(path).during(Stage::Lock(label(path)))).collect()
 }
 
-/// Starts `command`, and reaps until nothing is left. Until then it keeps `held` open.
+/// Starts `command`, and reaps until nothing is left. Until then it keeps `held` open. Gives the
+/// command's status, which reaches the supervisor that way if a filter stops the message.
 pub fn run<'a>(
     command: impl FnOnce() -> u8,
     supervisor: &Supervisor,
     held: impl Iterator<Item = &'a OwnedFd>,
     filters: &[Vec<u8>],
-) -> Result<(), Fault> {
+) -> Result<u8, Fault> {
     let (command, gate) = start(command, !filters.is_empty()).during(Stage::Supervise)?;
     // Whoever waits for the command to close a pipe must not have to wait for us.
     let kept = held.map(AsRawFd::as_raw_fd).chain([supervisor.as_fd().as_raw_fd()]);
@@ -37,14 +38,28 @@ pub fn run<'a>(
     process::close_inherited(&Vec::from_iter(kept)).during(Stage::Supervise)?;
     // The command may trace this process, so it waits until this has the same filters.
     seccomp::install_given(filters).during(Stage::Seccomp)?;
-    // Either the byte or the close lets it go, and a filter may refuse one of them.
-    let _ = gate.map(|mut gate| gate.write(&[0]));
-    while let Ok(Some((pid, change))) = retry_on_intr(|| wait(WaitOptions::empty())) {
-        if pid.as_raw_pid() == command.as_raw() {
-            // The supervisor may be gone, and the box goes on without it.
-            let _ = supervisor.send(&Event::Exited(final_status(change)));
+    gate.map(open).transpose().during(Stage::Supervise)?;
+    let mut status = status::REFUSED;
+    loop {
+        match retry_on_intr(|| wait(WaitOptions::empty())) {
+            Ok(Some((pid, change))) if pid.as_raw_pid() == command.as_raw() => {
+                status = final_status(change);
+                // The supervisor may be gone, and the box goes on without it.
+                let _ = supervisor.send(&Event::Exited(status));
+            }
+            Ok(_) => {}
+            Err(Errno::CHILD) => return Ok(status),
+            Err(error) => return Err(error).during(Stage::Supervise),
         }
     }
+}
+
+/// With as few calls as it takes, since a filter may refuse any of them, or kill for it.
+fn open(mut gate: PipeWriter) -> nix::Result<()> {
+    if gate.write(&[0]).is_err() {
+        return close(gate);
+    }
+    std::mem::forget(gate);
     Ok(())
 }
 
