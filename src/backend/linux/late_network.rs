@@ -1,6 +1,6 @@
 //! A network namespace that is made on another processor while init takes its first steps.
 //!
-//! Making one takes as long as eighty binds. Init cannot leave it to a thread or a child, which
+//! Making one takes as long as fifty binds. Init cannot leave it to a thread or a child, which
 //! would take the process id that the command is to have, so a child of the supervisor does it.
 
 use super::Running;
