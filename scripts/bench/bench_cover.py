@@ -5,15 +5,22 @@ from harness import Comparison
 BUDGET = 0.050
 RENAMES = 100
 
-# Answers each line with the time at which the file was no longer writable. It sleeps between
-# looks, so as not to take a core from boxrun.
+# For each line, it waits for a new file and gives the time from its last sight of the old one until
+# the new one is not writable. The host cannot time this, since its rename also waits for the disk.
+# It sleeps between looks, so as not to take a core from boxrun.
 IN_BOX = """
 import os, sys, time
-print("ready", flush=True)
 for _ in sys.stdin:
+    now, old = time.monotonic(), os.stat(".envrc").st_ino
+    last = now
+    print("watching", flush=True)
+    while os.stat(".envrc").st_ino == old:
+        last = now
+        time.sleep(0.0001)
+        now = time.monotonic()
     while os.access(".envrc", os.W_OK):
         time.sleep(0.0001)
-    print(time.monotonic(), flush=True)
+    print(time.monotonic() - last, flush=True)
 """
 
 ON_HOST = """
@@ -21,15 +28,14 @@ import os, subprocess, sys, time
 from pathlib import Path
 Path(".envrc").write_text("first")
 box = subprocess.Popen(sys.argv[2:], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-box.stdout.readline()
 for number in range(int(sys.argv[1])):
     Path("draft").write_text(str(number))
     # A second change before boxrun has judged the first could be the box's, and would stop it.
     time.sleep(0.05)
-    renamed = time.monotonic()
-    os.rename("draft", ".envrc")
     print(file=box.stdin, flush=True)
-    print(float(box.stdout.readline()) - renamed)
+    box.stdout.readline()
+    os.rename("draft", ".envrc")
+    print(box.stdout.readline())
 box.stdin.close()
 sys.exit(box.wait())
 """
