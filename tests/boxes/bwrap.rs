@@ -333,3 +333,12 @@ fn the_help_has_every_option_of_bubblewraps() {
     options("boxrun bwrap").prints(options("/usr/bin/bwrap").succeeds().stdout.trim_end());
     world.host("boxrun bwrap --version").prints("bubblewrap 0.12.0");
 }
+
+#[test]
+fn data_is_read_before_its_source_can_be_emptied() {
+    let world = World::new();
+    world.write("file", "kept");
+    world
+        .host(&format!("boxrun bwrap {SYSTEM} --bind . /p --file 3 /p/file cat /p/file 3<file"))
+        .prints("kept");
+}

@@ -80,8 +80,8 @@ fn random_line(dice: &mut Dice) -> String {
         line += &match dice.below(14) {
             0..3 => format!("{} {} {at} ", dice.pick(&binds), dice.pick(&sources)),
             3..6 => format!("{mode} {} {at} ", dice.pick(&["--dir", "--tmpfs"])),
-            6 => format!("{mode} --file {fd} {at} {fd}<a/f "),
-            7 => format!("{mode} --ro-bind-data {fd} {at}.{fd} {fd}<b/g "),
+            6 => format!("{mode} --file {fd} {at} {fd}<args "),
+            7 => format!("{mode} --ro-bind-data {fd} {at}.{fd} {fd}<allow.bpf "),
             8 => format!("--symlink {} {at} ", dice.pick(&["a", "/b", "../c", "/"])),
             9 => format!(
                 "{} {at} ",
