@@ -56,7 +56,10 @@ impl Dir {
     /// Like `child`, but makes the folder if nothing has its name.
     pub fn child_or_new(&self, name: &OsStr) -> io::Result<Self> {
         let made = self.make_dir(name, 0o777);
-        self.child(name).or_else(|error| made.and(Err(error)))
+        match self.child(name) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => made.and(Err(error)),
+            outcome => outcome,
+        }
     }
 
     /// Opens the folder that holds `relative`, and gives the name in it.
@@ -316,5 +319,20 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
         result => result.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_child_that_is_there_fails_with_the_cause_of_opening_it() {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = Dir::open(scratch.path()).unwrap();
+        folder.new_file("file".as_ref(), 0o600).unwrap();
+        let cause = |name: &str| folder.child_or_new(name.as_ref()).err().map(|it| it.kind());
+        assert_eq!([cause("new"), cause("new")], [None, None]);
+        assert_eq!(cause("file"), Some(io::ErrorKind::NotADirectory));
     }
 }
