@@ -16,6 +16,7 @@ fn outcome(world: &World, program: &str, options: &str) -> (bool, String) {
     let script = format!(
         "{SCENE} umask 027
          {program} {SYSTEM} {options} {describe} $(readlink /proc/self/ns/*) \\
+             $(stat -c %d:%i /* /.[!.]* 2>/dev/null) \\
              9</proc >../seen 2>../said || echo exit $?
          cat ../seen
          find . -path ./work -prune -o -printf '%p %M %s %l\\n' | sort"
@@ -43,6 +44,13 @@ fn compare(world: &World, lines: &[impl AsRef<str>]) -> Vec<bool> {
     }
     assert!(report.is_empty(), "{report}");
     ran
+}
+
+#[test]
+fn the_comparison_covers_what_a_line_mounts_and_none_of_the_machines_files() {
+    let (_, seen) = outcome(&World::new(), "boxrun bwrap", "--ro-bind / / --bind a /mnt");
+    let paths = seen.lines().filter_map(|line| line.strip_prefix('/')?.split(' ').next());
+    assert_eq!(Vec::from_iter(paths.filter(|path| path.contains('/'))), ["mnt/f", "mnt/sub"]);
 }
 
 #[test]
