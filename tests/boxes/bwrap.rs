@@ -154,6 +154,29 @@ fn the_kernels_controls_are_covered_in_a_new_proc_where_the_hosts_are_read_only(
 }
 
 #[test]
+fn a_box_can_be_kept_from_making_user_namespaces() {
+    with_both(|world, bwrap| {
+        let script = "sh -c 'unshare -U echo made || echo refused'";
+        let run = |more| world.host(&format!("{bwrap} --unshare-user {more} {script}"));
+        run("").prints("made");
+        run("--disable-userns").prints("refused");
+    });
+}
+
+#[test]
+fn a_descriptors_bind_never_shows_what_has_taken_its_place() {
+    with_both(|world, bwrap| {
+        world.host("mkdir given other; touch given/meant other/swapped").succeeds();
+        let run = |swap| {
+            world.write("line", &format!("exec 3<given; {swap}; {bwrap} --bind-fd 3 /x ls /x"));
+            world.host("unshare --map-root-user --mount sh -e line")
+        };
+        run("true").prints("meant");
+        run("mount --bind other given").exits(1).never_shows("swapped");
+    });
+}
+
+#[test]
 fn a_box_can_join_the_namespaces_of_another() {
     with_both(|world, bwrap| {
         let first =
@@ -323,6 +346,18 @@ fn what_cannot_be_honoured_is_refused_by_name_with_a_fix() {
     }
     world.host("echo x | boxrun bwrap --args 0 true").exits(1).says("which is no option");
     world.host("boxrun bwrap").exits(1).says("usage: bwrap");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn setuid_use_is_refused_by_name() {
+    let world = World::new();
+    let run = |mode| {
+        world.admin(&format!("install -m {mode} /opt/harness/bin/boxrun /opt/bwrap"));
+        world.host(&format!("/opt/bwrap {SYSTEM} echo ran"))
+    };
+    run("755").prints("ran");
+    run("4755").exits(1).never_shows("ran").says("setuid use is not supported");
 }
 
 #[test]
