@@ -16,6 +16,8 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 
 /// Ctrl-Z as the kitty and xterm keyboard protocols spell it.
 const SUSPEND_SEQUENCES: [&[u8]; 2] = [b"\x1b[122;5u", b"\x1b[27;5;122~"];
+/// The most that one read of a pty gives.
+const PTY_BUFFER: usize = 4096;
 
 pub struct Terminal {
     setup: TerminalSetup,
@@ -139,11 +141,7 @@ impl Terminal {
     /// just pressed Ctrl-Z.
     pub fn suspend(&mut self) -> bool {
         // Everything in the box has stopped or ended, so this is a bounded amount.
-        for _ in 0..64 {
-            if !self.show_output() {
-                break;
-            }
-        }
+        self.show_waiting(512);
         if let Some(modes) = self.saved.take().filter(|_| in_foreground(self.keyboard)) {
             let _ = termios::tcsetattr(self.keyboard, OptionalActions::Now, &modes);
         }
@@ -174,7 +172,7 @@ impl Terminal {
     }
 
     pub fn relay(&mut self) {
-        self.show_output();
+        self.show_waiting(16);
         if self.has_keyboard() && self.typed.is_empty() && self.master.is_some() {
             self.read_keys();
         }
@@ -205,24 +203,29 @@ impl Terminal {
         }
     }
 
+    fn show_waiting(&mut self, most_pieces: usize) {
+        (0..most_pieces).find(|_| !self.show_output());
+    }
+
     /// Copies one piece of the box's output. False if there was none.
     fn show_output(&mut self) -> bool {
         let Some(master) = &self.master else { return false };
-        // A pty hands over 4 KiB at a time, so a flood is gathered into fewer, larger writes.
-        let (mut buffer, mut length) = ([0; 32 * 1024], 0);
-        while length < buffer.len() {
-            match read(master, &mut buffer[length..]) {
-                Ok(more @ 1..) => length += more,
-                _ if length > 0 => break,
-                Err(Errno::AGAIN | Errno::INTR) => return false,
-                Ok(0) | Err(_) => {
-                    self.was_raw = self.is_full_screen();
-                    self.master = None;
-                    return false;
-                }
+        // Each piece is passed on at once. Gathering several stalls both ptys in turn.
+        let mut buffer = [0; PTY_BUFFER];
+        match read(master, &mut buffer) {
+            Ok(length @ 1..) => self.show(&buffer[..length]),
+            Err(Errno::AGAIN | Errno::INTR) => return false,
+            Ok(0) | Err(_) => {
+                self.was_raw = self.is_full_screen();
+                self.master = None;
+                return false;
             }
         }
-        let output = &buffer[..length];
+        true
+    }
+
+    /// Writes what a box has printed to its own terminal.
+    pub fn show(&mut self, output: &[u8]) {
         let adds_return = OutputModes::OPOST | OutputModes::ONLCR;
         if termios::tcgetattr(self.screen)
             .is_ok_and(|modes| modes.output_modes.contains(adds_return))
@@ -235,7 +238,6 @@ impl Terminal {
         }
         self.output.follow(output);
         self.send_notification();
-        true
     }
 
     fn write_all(&self, mut bytes: &[u8]) {
