@@ -147,9 +147,14 @@ impl Drop for Connection {
     }
 }
 
-pub fn tune(stream: &TcpStream) {
-    let _ = stream.set_nodelay(true);
-    let _ = SockRef::from(stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE));
+pub fn tune(inside: &TcpStream, outside: &TcpStream) {
+    for stream in [inside, outside] {
+        let _ = stream.set_nodelay(true);
+        let _ = SockRef::from(stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE));
+    }
+    // A loopback has no congestion, and a host's default of BBR would pace it with timers.
+    #[cfg(target_os = "linux")]
+    let _ = SockRef::from(inside).set_tcp_congestion(b"reno");
 }
 
 /// Runs both directions to EOF. If either fails, both peers get a RST instead of a FIN.
@@ -160,7 +165,7 @@ async fn join(
     send: impl Future<Output = io::Result<()>>,
     receive: impl Future<Output = io::Result<()>>,
 ) {
-    [inside, outside].into_iter().for_each(tune);
+    tune(inside, outside);
     let both = async {
         let received = Notify::new();
         let send = async {

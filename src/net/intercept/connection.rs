@@ -68,7 +68,7 @@ pub async fn serve(
     // A client waits for its reply, so nothing is left to flush when the box ends.
     slot.sending = None;
     let Ok(_permit) = interceptor.connections.acquire().await else { return };
-    [&inside, &outside].into_iter().for_each(tune);
+    tune(&inside, &outside);
     let connection = Arc::new(connection);
     let ends =
         shake_hands(&interceptor, &connection.host, inside, counted(outside, &connection), early);
