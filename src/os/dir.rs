@@ -272,6 +272,14 @@ pub fn is_placeholder(stat: &Stat) -> bool {
         && Mode::from_raw_mode(stat.st_mode).contains(Mode::SVTX)
 }
 
+/// Whether this folder's ctime is sure to change with its names: on ext4, XFS, Btrfs, tmpfs, ZFS and
+/// F2FS.
+pub fn has_reliable_ctime(folder: impl AsFd) -> bool {
+    const KINDS: [i128; 6] =
+        [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0x2FC1_2FC1, 0xF2F5_2010];
+    fs::fstatfs(folder).is_ok_and(|it| KINDS.contains(&it.f_type.into()))
+}
+
 pub fn as_mode(permissions: u32) -> Mode {
     Mode::from_raw_mode(permissions as RawMode)
 }

@@ -7,11 +7,11 @@
 //! swaps a parent for a symbolic link in mid-walk would lead them out of the tree.
 
 use super::dir::Dir;
-use rustix::fs::{FileType, Stat};
-use std::cell::OnceCell;
-use std::ffi::OsStr;
+use rustix::fs::{FileType, Mode, Stat};
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 /// No walk enters a folder whose path has more components. This bounds descriptors and stack.
 pub const MAX_DEPTH: usize = 200;
@@ -38,7 +38,7 @@ pub struct Walker {
     max_depth: usize,
     is_sorted: bool,
     is_skipped: fn(&io::Error) -> bool,
-    failed_at: OnceCell<PathBuf>,
+    failed_at: OnceLock<PathBuf>,
 }
 
 /// One entry of a folder.
@@ -68,7 +68,7 @@ impl Walker {
             max_depth: MAX_DEPTH,
             is_sorted: false,
             is_skipped: |_| false,
-            failed_at: OnceCell::new(),
+            failed_at: OnceLock::new(),
         }
     }
 
@@ -115,12 +115,32 @@ impl Node<'_> {
 
     /// Opens this entry as a folder while `inside` runs. Fails if it is a link, or too deep.
     pub fn enter<T>(&self, inside: impl FnOnce(OpenFolder) -> io::Result<T>) -> io::Result<T> {
+        self.enter_as(self.walker.closed_folders, inside)
+    }
+
+    /// The same for a caller that has this entry's `stat`. That saves another, unless it is closed.
+    pub fn enter_with<T>(
+        &self,
+        stat: &Stat,
+        inside: impl FnOnce(OpenFolder) -> io::Result<T>,
+    ) -> io::Result<T> {
+        match Mode::from_raw_mode(stat.st_mode).contains(Mode::RWXU) {
+            true => self.enter_as(ClosedFolders::Fail, inside),
+            false => self.enter(inside),
+        }
+    }
+
+    fn enter_as<T>(
+        &self,
+        closed_folders: ClosedFolders,
+        inside: impl FnOnce(OpenFolder) -> io::Result<T>,
+    ) -> io::Result<T> {
         let &Self { parent, name, path, depth, walker, .. } = self;
         if self.is_too_deep() {
             return Err(io::Error::other(format!("it is over {} folders deep", walker.max_depth)));
         }
         let inside = |dir: &Dir| inside(OpenFolder { dir, path, depth, walker });
-        match walker.closed_folders {
+        match closed_folders {
             ClosedFolders::Fail => inside(&parent.child(name)?),
             ClosedFolders::OpenTemporarily => parent.visit_despite_mode(name, inside),
             ClosedFolders::OpenPermanently => inside(&parent.reopen_for_owner(name)?),
@@ -131,16 +151,30 @@ impl Node<'_> {
 impl OpenFolder<'_> {
     /// Visits this folder's own entries. A visit that needs a result from a subfolder, or must act
     /// after it, calls [`Node::enter`] itself.
-    pub fn for_each(&self, mut visit: impl FnMut(&Node) -> io::Result<()>) -> io::Result<()> {
-        let (walker, depth) = (self.walker, self.depth + 1);
+    pub fn for_each(&self, visit: impl FnMut(&Node) -> io::Result<()>) -> io::Result<()> {
+        let entries = self.entries()?;
+        self.for_each_of(entries.iter().map(|(name, kind)| (&**name, *kind)), visit)
+    }
+
+    pub fn entries(&self) -> io::Result<Vec<(OsString, FileType)>> {
         let mut entries = self.dir.entries()?;
-        if walker.is_sorted {
+        if self.walker.is_sorted {
             entries.sort_unstable_by(|one, other| one.0.cmp(&other.0));
         }
+        Ok(entries)
+    }
+
+    /// Like [`Self::for_each`], for entries that the caller has listed already.
+    pub fn for_each_of<'n>(
+        &self,
+        entries: impl Iterator<Item = (&'n OsStr, FileType)>,
+        mut visit: impl FnMut(&Node) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (walker, depth) = (self.walker, self.depth + 1);
         let mut path = self.path.to_owned();
         for (name, kind) in entries {
-            path.push(&name);
-            match visit(&Node { parent: self.dir, name: &name, path: &path, kind, depth, walker }) {
+            path.push(name);
+            match visit(&Node { parent: self.dir, name, path: &path, kind, depth, walker }) {
                 Err(error) if !(walker.is_skipped)(&error) => {
                     walker.failed_at.get_or_init(|| path);
                     return Err(error);

@@ -219,7 +219,7 @@ impl Checkpoint {
 /// The digests in `snapshot` whose contents are missing from the store, or damaged.
 fn damaged(snapshot: &Snapshot, store: &Store) -> HashSet<Digest> {
     let mut damaged = HashSet::new();
-    snapshot.for_each(&mut |_, item, _| damaged.extend(item.digest()));
+    snapshot.for_each_item(&mut |item, _| damaged.extend(item.digest()));
     damaged.retain(|digest| !store.has(digest));
     damaged
 }

@@ -33,11 +33,15 @@ impl Scope {
         }
     }
 
+    /// A quick check of the name alone.
+    pub fn may_skip_folder(path: &Path) -> bool {
+        is_among(path, &PATHS.dependencies) || is_among(path, &PATHS.build)
+    }
+
     pub fn skips_folder(&mut self, path: &Path) -> bool {
-        let is_among = |names: &[String]| names.iter().any(|name| path.ends_with(name));
         let is_tagged = || self.tree.absolute(path).join("CACHEDIR.TAG").exists();
-        let rebuildable = is_among(&PATHS.dependencies)
-            || (is_among(&PATHS.build) && (is_tagged() || self.is_ignored(path, true)));
+        let rebuildable = is_among(path, &PATHS.dependencies)
+            || (is_among(path, &PATHS.build) && (is_tagged() || self.is_ignored(path, true)));
         rebuildable && !is_git_path(path) && !self.has_tracked(path)
     }
 
@@ -96,4 +100,10 @@ impl Scope {
         });
         decision.unwrap_or(false)
     }
+}
+
+/// Comparing bytes first is many times faster, and nearly always settles it.
+fn is_among(path: &Path, names: &[String]) -> bool {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    names.iter().any(|name| bytes.ends_with(name.as_bytes()) && path.ends_with(name))
 }

@@ -19,9 +19,6 @@ pub const FILE: &str = "listings-v1";
 /// Do not cache a folder that changed this recently: a second change in the same clock tick would
 /// not alter its ctime.
 const SETTLED_SECONDS: i64 = 2;
-/// ext4, XFS, Btrfs, tmpfs, ZFS and F2FS. Others may not keep a folder's ctime.
-const RELIABLE_CTIME: [u32; 6] =
-    [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0x2FC1_2FC1, 0xF2F5_2010];
 
 pub type Entries = Vec<(OsString, FileType)>;
 
@@ -101,10 +98,7 @@ impl Listings {
 
         let stat = fs::fstat(&handle)?;
         let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
-        if now - stat.st_ctime > SETTLED_SECONDS
-            && u32::try_from(i128::from(fs::fstatfs(&handle)?.f_type))
-                .is_ok_and(|it| RELIABLE_CTIME.contains(&it))
-        {
+        if now - stat.st_ctime > SETTLED_SECONDS && dir::has_reliable_ctime(&handle) {
             let entries =
                 entries.iter().map(|(name, kind)| (name.clone(), kind.as_raw_mode())).collect();
             self.known.insert(folder.into(), Listing { stamp: stamp(&stat), entries, used: true });

@@ -13,7 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// Called with the number of files handled so far.
-pub type Progress<'a> = &'a dyn Fn(usize);
+pub type Progress<'a> = &'a (dyn Fn(usize) + Sync);
 
 /// Converts a `Stat` field of nanoseconds, whose type differs between systems.
 pub fn nanoseconds(raw: impl Into<i128>) -> i64 {
@@ -54,6 +54,13 @@ pub enum Stamp {
         born: u128,
         size: u64,
     },
+    /// For a folder whose every name has an entry. While the inode and its ctime stay, it need not
+    /// be listed again.
+    Listed {
+        inode: u64,
+        seconds: i64,
+        nanoseconds: i64,
+    },
 }
 
 impl Stamp {
@@ -62,9 +69,15 @@ impl Stamp {
         Self::Settled { inode: stat.st_ino, seconds: stat.st_ctime, nanoseconds }
     }
 
+    fn listed(stat: &Stat) -> Self {
+        let nanoseconds = nanoseconds(stat.st_ctime_nsec);
+        Self::Listed { inode: stat.st_ino, seconds: stat.st_ctime, nanoseconds }
+    }
+
+    /// That of a file, or of a skipped entry.
     pub fn inode(self) -> Option<u64> {
         match self {
-            Self::None => None,
+            Self::None | Self::Listed { .. } => None,
             Self::Settled { inode, .. } | Self::Fresh { inode } | Self::Skipped { inode, .. } => {
                 Some(inode)
             }
@@ -75,6 +88,11 @@ impl Stamp {
 impl Snapshot {
     fn find(&self, name: &[u8]) -> Option<&SnapshotEntry> {
         self.0.binary_search_by(|entry| entry.name[..].cmp(name)).ok().map(|at| &self.0[at])
+    }
+
+    /// How many entries it has, at any depth.
+    fn count(&self) -> usize {
+        self.0.iter().map(|entry| 1 + entry.inside.count()).sum()
     }
 
     fn entry(&self, path: &Path) -> Option<&SnapshotEntry> {
@@ -99,6 +117,14 @@ impl Snapshot {
     /// Calls `visit` with every entry, each folder before what is in it.
     pub fn for_each(&self, visit: &mut dyn FnMut(&Path, &Item, Stamp)) {
         self.for_each_in(&mut PathBuf::new(), visit);
+    }
+
+    /// Like [`Self::for_each`] without the paths, which take most of its time.
+    pub fn for_each_item(&self, visit: &mut impl FnMut(&Item, Stamp)) {
+        for entry in &self.0 {
+            visit(&entry.item, entry.stamp);
+            entry.inside.for_each_item(visit);
+        }
     }
 
     fn for_each_in(&self, path: &mut PathBuf, visit: &mut dyn FnMut(&Path, &Item, Stamp)) {
@@ -142,7 +168,9 @@ impl Snapshot {
                 Some(old) => matches!(old, Item::Skipped(_)),
                 None => new_item == Some(&Item::Skipped(Why::Rebuildable)),
             };
-            if is_unknown {
+            let is_leaf =
+                |entry: Option<&SnapshotEntry>| entry.is_none_or(|it| it.inside.0.is_empty());
+            if is_unknown || (old_item == new_item && is_leaf(old) && is_leaf(new)) {
                 continue;
             }
             path.push(OsStr::from_bytes(name));

@@ -174,3 +174,21 @@ fn a_long_step_shows_progress_and_ends_on_a_signal() {
         }
     }
 }
+
+/// A folder that has not changed for two seconds is not listed again, and a large tree is shared
+/// between threads.
+#[test]
+fn changes_among_many_settled_folders_are_all_undone() {
+    let world = World::new();
+    let fill = "for d in $(seq 60); do mkdir -p all/$d; (cd all/$d; touch $(seq 50)); done";
+    let listing = "find all -printf '%p %m %s\\n' | sort | cksum";
+    world.host(&format!("{fill}; sleep 3")).succeeds();
+    world.boxed("--checkpoint", "true").succeeds();
+    world.host("echo mine >all/2/added; rm all/58/1").succeeds();
+    let before = world.host(listing).succeeds().stdout.clone();
+    let change = "echo new >all/1/new; echo x >all/9/9; rm all/59/7 all/2/added; touch all/58/1";
+    world.boxed("--checkpoint", change).succeeds();
+    assert_ne!(world.host(listing).succeeds().stdout, before);
+    world.host("boxrun undo --yes").succeeds();
+    world.host(listing).prints(before.trim_end());
+}
