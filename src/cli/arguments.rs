@@ -53,7 +53,7 @@ fn parse_alone<A: Args>(words: &[OsString]) -> Option<A> {
     A::from_arg_matches(&matches.ok()?).ok()
 }
 
-/// The commands that run for each of an agent's own.
+/// `exec`, `gate` and `hook` run once for each command of an agent's, so they skip the full parser.
 fn parse_frequent_command(words: &[OsString]) -> Option<Command> {
     match words.get(1..)? {
         [_, flag, ..] if COMMON_FLAGS.iter().any(|it| flag == it) => None,

@@ -159,7 +159,7 @@ impl Repository {
         // Symlinks may form a cycle.
         let mut seen = HashSet::new();
         let mut first_visit =
-            |path: PathBuf| path.canonicalize().ok().filter(|real| seen.insert(real.clone()));
+            |path: PathBuf| real_path(&path).filter(|real| seen.insert(real.clone()));
         let mut pending = Vec::from_iter(first_visit(self.git_dir.join("modules")));
         while let Some(folder) = pending.pop() {
             for inner in folders_in(&folder)?.into_iter().filter_map(&mut first_visit) {
@@ -174,7 +174,7 @@ impl Repository {
                 return Err(io::Error::other(cause));
             }
         }
-        if let Ok(worktrees) = self.git_dir.join("worktrees").canonicalize() {
+        if let Some(worktrees) = real_path(&self.git_dir.join("worktrees")) {
             let git_dirs = folders_in(&worktrees)?.into_iter();
             found.git_dirs.extend(git_dirs.filter_map(|git_dir| git_dir.canonicalize().ok()));
             found.between.push(worktrees);
@@ -194,6 +194,11 @@ impl Repository {
 }
 
 /// An unreadable folder is an error, not empty: git can enter it without listing it.
+/// `canonicalize` makes a call for each component, even of a path that turns out to be missing.
+fn real_path(path: &Path) -> Option<PathBuf> {
+    path.exists().then(|| path.canonicalize().ok())?
+}
+
 fn folders_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let entries = if_present(folder.read_dir())
         .map_err(|error| io::Error::other(format!("cannot list {}: {error}", folder.display())))?;

@@ -48,6 +48,17 @@ pub enum Node {
     Terminals,
 }
 
+impl Node {
+    /// The host's path that shows through this node when it is at `at`.
+    fn host_source<'a>(&'a self, at: &'a Path) -> Option<(&'a Path, Access)> {
+        match self {
+            Self::Host { source, access, .. } => Some((source, *access)),
+            Self::System { shows_host: true, .. } => Some((at, Access::Readonly)),
+            _ => None,
+        }
+    }
+}
+
 /// A rule, as the user would write or recognise it, and where it came from.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Reason {
@@ -127,11 +138,8 @@ impl MountTree {
     /// The host's path that the box finds at `path`, and how the box may use it.
     pub fn backing(&self, path: &Path) -> Option<(PathBuf, Access)> {
         let (at, entry) = self.governing(path)?;
-        match &entry.node {
-            Node::Host { source, access, .. } => Some((rebase(path, at, source)?, *access)),
-            Node::System { shows_host: true, .. } => Some((path.into(), Access::Readonly)),
-            _ => None,
-        }
+        let (source, access) = entry.node.host_source(at)?;
+        Some((rebase(path, at, source)?, access))
     }
 
     /// Every path in the box at which the host's `path` is visible.
@@ -147,11 +155,7 @@ impl MountTree {
         let elsewhere = self.moved.iter().filter_map(|(source, at)| rebase(path, source, at));
         once(Cow::Borrowed(path)).chain(elsewhere.map(Cow::Owned)).filter_map(move |box_path| {
             let (at, entry) = self.governing(&box_path)?;
-            let (source, access) = match &entry.node {
-                Node::Host { source, access, .. } => (source.as_path(), *access),
-                Node::System { shows_host: true, .. } => (at, Access::Readonly),
-                _ => return None,
-            };
+            let (source, access) = entry.node.host_source(at)?;
             let is_same = rest(&box_path, at) == rest(path, source);
             is_same.then_some((box_path, access))
         })
@@ -169,10 +173,8 @@ impl MountTree {
 
     /// Each bind mount from the host: its path in the box, its source and its access.
     pub fn host_trees(&self) -> impl Iterator<Item = (&Path, &Path, Access)> {
-        self.iter().filter_map(|(at, entry)| match &entry.node {
-            Node::Host { source, access, .. } => Some((at, source.as_path(), *access)),
-            Node::System { shows_host: true, .. } => Some((at, at, Access::Readonly)),
-            _ => None,
+        self.iter().filter_map(|(at, entry)| {
+            entry.node.host_source(at).map(|(source, access)| (at, source, access))
         })
     }
 

@@ -19,9 +19,11 @@ impl Guard<'_> {
 
     /// The nearest guarded folder above `path`. `None` if there is none, or it is `Unprotected`.
     pub(super) fn enclosing(&self, path: &Path) -> Option<(&Path, &GuardedPath)> {
-        let above =
-            path.ancestors().skip(1).filter_map(|folder| self.guarded.get_key_value(folder));
-        let (folder, guarded) = above.into_iter().find(|(_, guarded)| guarded.mounts.is_some())?;
+        // A folder sorts before what is in it, so most of those above need no look-up.
+        let first = self.guarded.keys().next()?;
+        let folders = path.ancestors().skip(1).take_while(|folder| folder >= first);
+        let mut above = folders.filter_map(|folder| self.guarded.get_key_value(folder));
+        let (folder, guarded) = above.find(|(_, guarded)| guarded.mounts.is_some())?;
         (guarded.role != Role::Unprotected).then_some((folder, guarded))
     }
 

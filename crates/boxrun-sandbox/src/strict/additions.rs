@@ -1,6 +1,6 @@
 //! Read-only paths that the caller adds to a running sandbox.
 
-use super::unreachable::UnreachableDir;
+use super::unreachable::{Pins, UnreachableDir};
 use crate::linux::tree::{INERT, READONLY, Tree};
 use crate::steps::{Access, EMPTY_FILE, Kind};
 use crate::sys::mount::{Attributes, Mount};
@@ -79,7 +79,7 @@ impl Placer<'_> {
             |it| if it.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(it) },
         )?;
         if let Some(top) = pinned_within {
-            self.unreachable.pin_between(&mut inside, top, at)?;
+            Pins::new(self.unreachable)?.add_between(&mut inside, top, at)?;
         }
         match (what, source) {
             (Added::Host { masks, .. }, Some(tree)) if !inside.is_mount(at)? => {

@@ -4,7 +4,7 @@
 //! mounted on top of it. The copy can be exchanged with no moment in which the host's file is
 //! exposed, since the base stays.
 
-use super::unreachable::UnreachableDir;
+use super::unreachable::{Pins, UnreachableDir};
 use crate::linux::Routing;
 use crate::linux::tree::{INERT, READONLY, Tree};
 use crate::steps::{Access, EMPTY_FILE, Kind};
@@ -137,8 +137,9 @@ pub(super) fn place(
     if has_whiteouts {
         unshare(CloneFlags::CLONE_NEWNET)?;
     }
+    let mut pins = Pins::new(unreachable)?;
     let place_one = |(cover, sources)| {
-        Placing { inside: Tree::at_root()?, unreachable, cover }.carry_out(sources)
+        Placing { inside: Tree::at_root()?, unreachable, cover }.carry_out(sources, &mut pins)
     };
     let outcomes = covers.iter().zip(sources).map(place_one).collect();
     if has_whiteouts {
@@ -163,18 +164,17 @@ struct Placing<'a> {
 
 impl Placing<'_> {
     /// True if the base was missing.
-    fn carry_out(mut self, sources: Sources) -> io::Result<bool> {
+    fn carry_out(mut self, sources: Sources, pins: &mut Pins) -> io::Result<bool> {
         let Cover { at, top, pinned_within, .. } = self.cover;
-        let is_current = match (top, self.look()?) {
-            (Some(Top::Copy { identity, access, .. }), found) => {
-                found == Found::Mount(*identity, *access)
-            }
-            (Some(Top::Whiteout), found) => found == Found::Whiteout,
+        let found = self.look()?;
+        let is_current = match top {
+            Some(Top::Copy { identity, access, .. }) => found == Found::Mount(*identity, *access),
+            Some(Top::Whiteout) => found == Found::Whiteout,
             _ => false,
         };
-        let was_exposed = !is_current && self.restore_base(sources.base)?;
+        let was_exposed = !is_current && self.restore_base(found, sources.base)?;
         if let Some(within) = pinned_within {
-            self.unreachable.pin_between(&mut self.inside, within, at)?;
+            pins.add_between(&mut self.inside, within, at)?;
         }
         if let Some(top) = top.as_ref().filter(|_| !is_current) {
             self.add_top(top, sources.top)?;
@@ -199,11 +199,12 @@ impl Placing<'_> {
     }
 
     /// Takes off what lies on the base, and puts the base back if it has gone. True if it had.
-    fn restore_base(&mut self, from_host: Option<Mount>) -> io::Result<bool> {
+    fn restore_base(&mut self, topmost: Found, from_host: Option<Mount>) -> io::Result<bool> {
         let Cover { at, host, base, .. } = self.cover;
         let mut is_exposed = false;
-        for _ in 0..MAX_PEELED {
-            let (identity, access) = match self.look()? {
+        for peeled in 0..MAX_PEELED {
+            let found = if peeled == 0 { topmost } else { self.look()? };
+            let (identity, access) = match found {
                 Found::Unmounted => {
                     is_exposed = true;
                     break;

@@ -2,7 +2,7 @@
 
 use super::layers;
 use super::spec::Root;
-use super::unreachable::UnreachableDir;
+use super::unreachable::{Pins, UnreachableDir};
 use crate::error::{During, Result, Stage};
 use crate::linux::builder::{Builder, step_error};
 use crate::linux::tree::{READONLY, ResolveMode};
@@ -34,9 +34,10 @@ pub fn build_and_enter(root: &Root, is_host_root: bool) -> Result<Built> {
     layers::cover_host(&root.layers).during(Stage::Layers)?;
     let stage = |tree: &OwnedFd| unreachable.stage(&tree.try_clone()?.into());
     let mut system = root.system.as_ref().map(stage).transpose().during(Stage::Root)?;
+    let mut pins = Pins::new(&unreachable).during(Stage::Root)?;
     for step in &root.steps {
         let outcome = match &step.op {
-            Op::Pin(top) => unreachable.pin(&mut builder.inside, top, &step.at),
+            Op::Pin(top) => pins.add(&mut builder.inside, top, &step.at),
             Op::System => {
                 system.as_mut().ok_or(io::ErrorKind::InvalidInput.into()).and_then(|(tree, top)| {
                     let source = PathBuf::from_iter(top.iter().chain(step.at.iter().skip(1)));

@@ -10,6 +10,8 @@ use crate::steps::Access;
 use crate::sys::mount::Mount;
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::Errno;
+use std::collections::HashSet;
+use std::ffi::OsString;
 use std::fs::File;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Write};
@@ -28,36 +30,6 @@ impl UnreachableDir {
         inside.attach(&folder, at)?;
         inside.attach(&Mount::new("tmpfs", &[("mode", "755")], INERT | READONLY)?, at)?;
         Ok(Self(folder.as_fd().try_clone_to_owned()?))
-    }
-
-    /// Pins each folder between `top`, which is a mount point, and `path`.
-    pub fn pin_between(&self, inside: &mut Tree, top: &Path, path: &Path) -> io::Result<()> {
-        let between = path.ancestors().skip(1).take_while(|folder| *folder != top);
-        Vec::from_iter(between).into_iter().rev().try_for_each(|it| self.pin(inside, top, it))
-    }
-
-    /// Pins `folder`, which is in the mount at `top`.
-    pub fn pin(&self, inside: &mut Tree, top: &Path, folder: &Path) -> io::Result<()> {
-        let name = BuildHasherDefault::<DefaultHasher>::default().hash_one(top).to_string();
-        let mut own = Tree::of(self, ResolveMode::Strict)?;
-        let second = Path::new("/").join(&name);
-        match fs::mkdirat(self, &name, Mode::RWXU) {
-            Ok(()) | Err(Errno::EXIST) => {}
-            Err(error) => return Err(error.into()),
-        }
-        if !own.is_mount(&second)? {
-            own.attach(&inside.bind(top, Access::Readonly)?, &second)?;
-        }
-        let at = second.join(folder.strip_prefix(top).map_err(io::Error::other)?);
-        // A command that is running can swap the folder until it is pinned, so look again.
-        for _ in 0..MAX_TRIES {
-            if own.is_mount(&at)? {
-                return Ok(());
-            }
-            let pin = own.bind(&at, Access::Readonly)?;
-            own.attach(&pin, &at)?;
-        }
-        Err(Errno::BUSY.into())
     }
 
     /// Mounts `folder` here. Gives this tree, and the mount's path in it.
@@ -82,6 +54,62 @@ impl UnreachableDir {
         let name = unique_name();
         fs::symlinkat(target, self, &name)?;
         Mount::bind(self.as_fd(), name.as_ref(), INERT | READONLY)
+    }
+}
+
+/// Makes pins, and remembers which it has made.
+pub struct Pins<'a> {
+    unreachable: &'a UnreachableDir,
+    own: Tree,
+    /// The second binds and the pins in them, by their paths in `own`.
+    made: HashSet<OsString>,
+}
+
+impl<'a> Pins<'a> {
+    pub fn new(unreachable: &'a UnreachableDir) -> io::Result<Self> {
+        let own = Tree::of(unreachable, ResolveMode::Strict)?;
+        Ok(Self { unreachable, own, made: HashSet::new() })
+    }
+
+    /// Pins each folder between `top`, which is a mount point, and `path`.
+    pub fn add_between(&mut self, inside: &mut Tree, top: &Path, path: &Path) -> io::Result<()> {
+        let between = path.ancestors().skip(1).take_while(|folder| *folder != top);
+        Vec::from_iter(between).into_iter().rev().try_for_each(|it| self.add(inside, top, it))
+    }
+
+    /// Pins `folder`, which is in the mount at `top`.
+    pub fn add(&mut self, inside: &mut Tree, top: &Path, folder: &Path) -> io::Result<()> {
+        let second = self.second_bind(inside, top)?;
+        let at = second.join(folder.strip_prefix(top).map_err(io::Error::other)?);
+        if self.made.contains(at.as_os_str()) {
+            return Ok(());
+        }
+        // A command that is running can swap the folder until it is pinned, so look again.
+        for _ in 0..MAX_TRIES {
+            if self.own.is_mount(&at)? {
+                self.made.insert(at.into());
+                return Ok(());
+            }
+            let pin = self.own.bind(&at, Access::Readonly)?;
+            self.own.attach(&pin, &at)?;
+        }
+        Err(Errno::BUSY.into())
+    }
+
+    fn second_bind(&mut self, inside: &mut Tree, top: &Path) -> io::Result<PathBuf> {
+        let name = BuildHasherDefault::<DefaultHasher>::default().hash_one(top).to_string();
+        let second = Path::new("/").join(&name);
+        if !self.made.contains(second.as_os_str()) {
+            match fs::mkdirat(self.unreachable, &name, Mode::RWXU) {
+                Ok(()) | Err(Errno::EXIST) => {}
+                Err(error) => return Err(error.into()),
+            }
+            if !self.own.is_mount(&second)? {
+                self.own.attach(&inside.bind(top, Access::Readonly)?, &second)?;
+            }
+            self.made.insert(second.clone().into());
+        }
+        Ok(second)
     }
 }
 
