@@ -31,7 +31,7 @@ pub fn query_of<'a>(
     resolved: &'a ResolvedPolicy,
     request: &Request,
 ) -> Result<PolicyQuery<'a>> {
-    lay_out(host_paths, resolved, request).map(PolicyQuery)
+    lay_out(host_paths, resolved, request, &mut |_| ()).map(PolicyQuery)
 }
 
 impl PolicyQuery<'_> {

@@ -12,7 +12,7 @@ use super::output::Plan;
 use super::platform::{EnforcementInputs, Platform};
 use super::programs::{Allowlist, not_allowed};
 use super::request::Request;
-use super::restrict::{self, Restricted};
+use super::restrict::{self, BeforeReading, Restricted};
 use super::secrets::{self, Secrets};
 use super::{agents, clients, command, environment, git, grants, network, switches};
 use crate::config::{self, HostPaths, ResolvedPolicy, Target, imported_rules};
@@ -52,6 +52,7 @@ pub fn lay_out<'a>(
     host_paths: &'a HostPaths,
     resolved: &'a ResolvedPolicy,
     request: &Request,
+    before_reading: BeforeReading,
 ) -> Result<Layout<'a>> {
     host_paths.check_project()?;
     let platform = platform_for(host_paths.target);
@@ -94,7 +95,8 @@ pub fn lay_out<'a>(
 
     // 4. The hide and protect rules. They come after every grant, so that they override them all.
     grants::guard_boxrun_folders(&mut draft, platform)?;
-    let mut restricted = restrict::apply(&mut draft, platform, &home, layers.as_ref())?;
+    let mut restricted =
+        restrict::apply(&mut draft, platform, &home, layers.as_ref(), before_reading)?;
 
     // 5. Sockets and the keychain. The built-in rules hide these, so they are added afterwards.
     switches::sockets::pass(&mut draft, platform, &mut restricted)?;
@@ -110,7 +112,12 @@ pub fn lay_out<'a>(
 }
 
 /// Lays the box out, checks that its command can start, and works out how to enforce it all.
-pub fn build(host_paths: &HostPaths, resolved: &ResolvedPolicy, request: &Request) -> Result<Plan> {
+pub fn build(
+    host_paths: &HostPaths,
+    resolved: &ResolvedPolicy,
+    request: &Request,
+    before_reading: BeforeReading,
+) -> Result<Plan> {
     let Layout {
         platform,
         mut draft,
@@ -121,7 +128,7 @@ pub fn build(host_paths: &HostPaths, resolved: &ResolvedPolicy, request: &Reques
         home,
         secrets,
         layers,
-    } = lay_out(host_paths, resolved, request)?;
+    } = lay_out(host_paths, resolved, request, before_reading)?;
     if *resolved.policy.image == ImageSpec::Project && resolved.environment.is_none() {
         bail!(config::environment::missing());
     }

@@ -47,7 +47,7 @@ impl Widening {
         (alone.policy.programs, alone.policy.readonly) = Default::default();
         alone.policy.apply(Sourced { value: grant.clone(), source: Source::Flag });
         let Layout { mut draft, programs, restricted, environment, home, .. } =
-            lay_out(host_paths, &alone, request)?;
+            lay_out(host_paths, &alone, request, &mut |_| ())?;
         let mut new = inventory(&mut draft, &programs, request, environment);
         move_etc_copy(&mut new.mount_tree, &old.mount_tree);
 

@@ -3,6 +3,7 @@
 
 use super::acp::Relay;
 use super::control::{Connection, ExecOutcome, ExecRequest, Reply, Request, RunningBox, VERSION};
+use super::input::ReadonlyInput;
 use super::job::Ui;
 use super::mailbox::Mailbox;
 use super::platform::{self, Attended};
@@ -44,6 +45,7 @@ impl Exec<'_> {
         let Ok(messages) = running.send(host_paths, &Request::Follow, &[], TIMEOUT) else {
             return Ok(None);
         };
+        let _input = ReadonlyInput::swap_in()?;
         let (acp, pipes) = Relay::for_command(self.argv, Some(&running.entry.program))?.unzip();
         let mut terminal = acp.is_none().then(Terminal::find).flatten();
         let streams = match &pipes {

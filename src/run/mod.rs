@@ -10,6 +10,7 @@ pub mod control;
 pub mod detached;
 mod exec;
 mod home;
+mod input;
 mod job;
 mod keys;
 pub mod log;
@@ -38,11 +39,14 @@ use crate::failure::{Failure, status};
 use crate::plan::Plan;
 use anyhow::Result;
 use boxrun_sandbox::Stdio;
+use input::ReadonlyInput;
 use std::path::Path;
 use workspace::Purpose;
 
 /// Runs the job's command in a box, and gives its exit status.
 pub fn run(job: Job) -> Result<u8> {
+    // A clone would be mounted over the file's path.
+    let _input = ReadonlyInput::swap_in()?;
     let with_system = system::open(job)?;
     let job = Job { request: with_system.as_ref().unwrap_or(job.request), ..job };
     let mut workspace = workspace::open(job, Purpose::Run)?;
@@ -66,8 +70,8 @@ pub fn in_kept_box(job: Job, exec: Exec) -> Result<Option<u8>> {
 /// that the plan has at the project's path.
 pub fn dry_run(job: Job, show: impl FnOnce(&Plan, Option<&Path>)) -> Result<()> {
     let workspace = workspace::open(job, Purpose::DryRun)?;
-    let shown =
-        sequence::plan(workspace.as_ref()).map(|plan| show(&plan, workspace.mounted_clone()));
+    let shown = sequence::plan(workspace.as_ref(), &mut Default::default())
+        .map(|plan| show(&plan, workspace.mounted_clone()));
     workspace.close().and(shown)
 }
 

@@ -4,7 +4,7 @@ use super::acp;
 use super::home::Home;
 use super::keys::Keys;
 use super::output_pipe::OutputPipes;
-use super::platform::{self, Context};
+use super::platform::{self, Context, EarlyWatch};
 use super::registration::RunRegistration;
 use super::service::Service;
 use super::session::{self, Session, Signals};
@@ -25,7 +25,8 @@ use std::thread::{self, Builder};
 /// signals that boxrun gets.
 pub fn run(workspace: &mut dyn Workspace, stdio: Stdio) -> Result<u8> {
     // 1. Turn the policy into a plan, and read its secrets. This changes nothing on the host.
-    let mut plan = plan(workspace)?;
+    let mut early_watch = EarlyWatch::new(workspace.job());
+    let mut plan = plan(workspace, &mut early_watch)?;
     platform::check(plan.isolation.target, &stdio)?;
     let keys = &Keys::read(workspace.job(), &mut plan)?;
 
@@ -55,7 +56,7 @@ pub fn run(workspace: &mut dyn Workspace, stdio: Stdio) -> Result<u8> {
     let home = Home::prepare(&planned_home, &keys.vault, job.ui)?;
 
     // 5. Make the sandbox, open its network, and mount the box's copies of protected paths.
-    let context = Context { job, prepared, reports, keys, stdio };
+    let context = Context { job, prepared, reports, keys, stdio, early_watch };
     let (sandbox, master) = platform::spawn(plan, context)?;
     if let Some((terminal, master)) = terminal.as_mut().zip(master) {
         terminal.connect(master)?;
@@ -103,9 +104,10 @@ pub fn run(workspace: &mut dyn Workspace, stdio: Stdio) -> Result<u8> {
 }
 
 /// Makes the plan, and tells the user what came up.
-pub fn plan(workspace: &dyn Workspace) -> Result<Plan> {
+pub fn plan(workspace: &dyn Workspace, early_watch: &mut EarlyWatch) -> Result<Plan> {
     let job = workspace.job();
-    let plan = plan::build(job.host_paths, job.resolved, job.request)?;
+    let plan =
+        plan::build(job.host_paths, job.resolved, job.request, &mut |it| early_watch.add(it))?;
     job.ui.planned(job, &plan);
     plan.notes.iter().filter(|note| !workspace.has_said(note)).for_each(|note| job.ui.note(note));
     Ok(plan)

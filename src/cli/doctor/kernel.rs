@@ -12,9 +12,8 @@ use boxrun_sandbox::strict::{Namespaces, probe};
 use boxrun_sandbox::{Error, Stage};
 
 /// Landlock ABI versions, each with what is lost on a kernel that has an older one.
-const LANDLOCK_LOSSES: [(u32, &str); 3] = [
+const LANDLOCK_LOSSES: [(u32, &str); 2] = [
     (2, "before Linux 5.19: the mounts alone guard files, and programs.enforce is refused"),
-    (3, "before Linux 6.2: a box can truncate a file that you redirect to its input"),
     (6, "before Linux 6.12: with --net host, a box can reach the host's abstract sockets"),
 ];
 

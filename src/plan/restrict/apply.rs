@@ -2,7 +2,7 @@
 
 use super::repositories::Repositories;
 use super::restricted::Restricted;
-use super::scan::{Finding, Findings, Scanner, Status};
+use super::scan::{BeforeReading, Finding, Findings, Scanner, Status};
 use super::{dotenv, listings, rules, tracked};
 use crate::failure::{Failure, Message};
 use crate::plan::draft::Draft;
@@ -22,6 +22,7 @@ pub fn apply(
     platform: &dyn Platform,
     home: &Home,
     layers: Option<&Layers>,
+    before_reading: BeforeReading,
 ) -> Result<Restricted> {
     let scan_failed = |error| {
         Failure::new(format!("cannot apply the hide and protect rules: {error}"))
@@ -38,7 +39,7 @@ pub fn apply(
         repositories.adopt(draft.host_paths, &mut scanner, top)?;
     }
     for source in outermost_sources(draft, &mut scanner, home) {
-        scanner.scan(&source, &mut found).map_err(scan_failed)?;
+        scanner.scan_with(&source, &mut found, before_reading).map_err(scan_failed)?;
     }
     let granted =
         draft.policy.writable.iter().map(|path| draft.absolute(&path.0)).collect::<Vec<_>>();

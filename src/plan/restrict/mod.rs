@@ -13,4 +13,4 @@ mod tracked;
 pub(super) use apply::apply;
 pub use repositories::{Repositories, grant_git_dir};
 pub use restricted::{IgnoreList, Restricted, how_to_unhide};
-pub use scan::{Finding, Findings, Scanner, Status};
+pub use scan::{BeforeReading, Finding, Findings, Scanner, Status};

@@ -65,6 +65,9 @@ pub struct Scanner {
     pub listings: Listings,
 }
 
+/// Is called with each writable folder in which a protected name could appear, before it is read.
+pub type BeforeReading<'a> = &'a mut dyn FnMut(&Path);
+
 /// One path that the scan has reached.
 struct Visit<'a> {
     path: &'a Path,
@@ -167,6 +170,15 @@ impl Scanner {
     /// Adds the findings at and below `start`, and at the targets of the links that the rules
     /// match.
     pub fn scan(&mut self, start: &Path, found: &mut Findings) -> io::Result<()> {
+        self.scan_with(start, found, &mut |_| ())
+    }
+
+    pub fn scan_with(
+        &mut self,
+        start: &Path,
+        found: &mut Findings,
+        before_reading: BeforeReading,
+    ) -> io::Result<()> {
         let mut pending = vec![start.to_owned()];
         while let Some(path) = pending.pop() {
             let position = self.position(&path, None);
@@ -183,6 +195,7 @@ impl Scanner {
                 Visit { path: &path, kind, position, above, is_named_above },
                 found,
                 &mut links,
+                before_reading,
             )?;
             for (link, position) in links {
                 pending.extend(self.follow(link, &position, found));
@@ -196,6 +209,7 @@ impl Scanner {
         at: Visit,
         found: &mut Findings,
         links: &mut Vec<(PathBuf, Position)>,
+        before_reading: BeforeReading,
     ) -> io::Result<()> {
         let Visit { path, kind, position, above, is_named_above } = at;
         let (status, rule) = self.status(&position);
@@ -234,6 +248,12 @@ impl Scanner {
         let seeks_links = status == Status::Protected
             && inner.1 < LINK_DEPTH
             && !self.rules.is_dependency(path.file_name().unwrap_or_default());
+        let awaits_protected = status == Status::Open
+            && self.rules.pending(&position, Effect::Protect).is_some()
+            && self.granted.is_writable(path);
+        if awaits_protected {
+            before_reading(path);
+        }
         let entries = match self.entries(path, &position, seeks_links, &mut found.entries_seen) {
             Ok(entries) => entries,
             // A box could `chmod 0` a folder so that the scan misses it, and undo that in its next
@@ -249,8 +269,7 @@ impl Scanner {
                 "the walk passed {MAX_ENTRIES} files or {MAX_DEPTH} levels"
             )));
         }
-        let awaits_protected = self.rules.pending(&position, Effect::Protect).is_some();
-        if status == Status::Open && awaits_protected && self.granted.is_writable(path) {
+        if awaits_protected {
             found.to_watch.insert(path.into());
         } else if status != Status::Hidden && self.rules.awaits_hidden(&position) {
             found.to_watch_for_hidden.push(path.into());
@@ -265,6 +284,7 @@ impl Scanner {
                     Visit { path: &path, kind, position, above, is_named_above },
                     found,
                     links,
+                    before_reading,
                 )?;
             }
         }

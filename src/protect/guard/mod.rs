@@ -86,7 +86,7 @@ use boxrun_sandbox::sys::notify;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::OFlags;
 use state::{Authors, CallQueue, Placeholders, SystemCopier};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
@@ -111,7 +111,13 @@ fn no_watches(error: io::Error) -> Failure {
 }
 
 impl Preparation {
-    pub fn new(plan: Restricted, host_paths: &HostPaths, run: &RunId) -> Result<Self> {
+    /// `watcher` has watched its folders since before the plan read them.
+    pub fn new(
+        plan: Restricted,
+        host_paths: &HostPaths,
+        run: &RunId,
+        watcher: Option<Watcher>,
+    ) -> Result<Self> {
         let mut placeholders = Placeholders::default();
         for path in &plan.placeholders {
             let folder = path.parent().map_or(Ok(()), |it| placeholders.make(it, Kind::Folder));
@@ -126,8 +132,8 @@ impl Preparation {
         if plan.has_writable_protected_paths {
             copies.prepare().context("cannot make a folder for the box's copies")?;
         }
-        let (quarantine, watcher) =
-            (Quarantine::of(run, host_paths), Watcher::new().map_err(no_watches)?);
+        let quarantine = Quarantine::of(run, host_paths);
+        let watcher = watcher.map_or_else(Watcher::new, Ok).map_err(no_watches)?;
         Ok(Self { plan, host_paths: host_paths.clone(), copies, quarantine, watcher, placeholders })
     }
 
@@ -198,11 +204,13 @@ impl Preparation {
 
 impl Guard<'_> {
     fn start(&mut self) -> io::Result<()> {
-        let found = std::mem::take(&mut self.plan.found);
+        let mut found = std::mem::take(&mut self.plan.found);
         self.names.add_rules(self.plan.scanner.rules());
         self.names.add_folder("hooks".as_ref());
         hazards::PARTS.iter().for_each(|(name, _)| self.names.add(name.as_ref()));
         self.watch_trees(&found)?;
+        let watched = HashSet::<_>::from_iter(self.watcher.paths_mut().map(|it| it.as_os_str()));
+        found.to_watch.retain(|folder| !watched.contains(folder.as_os_str()));
         self.watch(&found)?;
         self.watch_for_repositories()?;
         self.rescan_recent(&found)?;

@@ -1,5 +1,6 @@
 //! What a run needs of a sandbox, on any system.
 
+use super::early_watch::EarlyWatch;
 use crate::config::ResolvedPolicy;
 use crate::failure::Failure;
 use crate::net::{Hooks, Network};
@@ -26,6 +27,7 @@ pub struct Context<'a> {
     pub reports: &'a Reports,
     pub keys: &'a Keys,
     pub stdio: Stdio,
+    pub early_watch: EarlyWatch,
 }
 
 /// A sandbox whose command has not started, and the master side of its terminal.

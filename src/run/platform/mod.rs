@@ -1,10 +1,12 @@
 //! Makes a plan's sandbox on the system that it was planned for.
 
+mod early_watch;
 mod interface;
 #[cfg(target_os = "linux")]
 mod linux;
 mod macos;
 
+pub use early_watch::EarlyWatch;
 pub use interface::{Adjustable, Attended, Context, Sandbox};
 
 use crate::backend;

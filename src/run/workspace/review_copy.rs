@@ -116,6 +116,7 @@ fn plan_for_project(host_paths: &HostPaths, resolved: &ResolvedPolicy) -> Result
         host_paths,
         resolved,
         &Request { args: vec!["/bin/sh".into()], ..Request::default() },
+        &mut |_| (),
     )
 }
 

@@ -58,7 +58,7 @@ fn it_names_what_this_kernel_lacks_and_nothing_else() {
     let (landlock, abi) = (check(&world, "", 0, "landlock"), landlock_abi());
     assert_eq!(landlock["status"], status(abi >= 6));
     assert_eq!(landlock["detail"], format!("ABI {abi}"));
-    for (since, loss) in [(2, "programs.enforce"), (3, "truncate"), (6, "abstract sockets")] {
+    for (since, loss) in [(2, "programs.enforce"), (6, "abstract sockets")] {
         assert_eq!(landlock["hints"].to_string().contains(loss), abi < since, "{landlock}");
     }
 }

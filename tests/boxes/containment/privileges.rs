@@ -1,6 +1,6 @@
 //! What the command does not inherit: capabilities, descriptors and variables.
 
-use crate::support::{Feature, SECRET_FILE, World};
+use crate::support::{SECRET_FILE, World};
 
 #[test]
 fn no_process_in_a_box_has_capabilities() {
@@ -76,28 +76,42 @@ fn uid_zero_inside_has_no_capabilities_either() {
         .prints("0\nCapEff:\t0000000000000000");
 }
 
-/// The mounts cannot stop this: /proc/self/fd leads to the host's own, writable, mount.
+/// The mounts cannot stop this: /proc/self/fd leads to the host's own mount.
 #[test]
-fn landlock_keeps_a_file_given_as_input_from_being_reopened_for_writing() {
+fn landlock_keeps_a_stream_from_being_reopened_the_other_way() {
     let world = World::new();
-    world.write("../input", "original");
-    world.host("boxrun -- cat /dev/stdin <../input").prints("original");
-    world.host("boxrun -- sh -c 'echo changed >/proc/self/fd/0' <../input").is_denied();
-    assert_eq!(world.read("../input"), "original");
+    world.write("../output", "earlier\n");
+    world.host("boxrun -- sh -c 'echo later >>/dev/stdout' >>../output").succeeds();
+    world.host("boxrun -- sh -c 'cat /proc/self/fd/3 3>&1 >&2' >>../output").is_denied();
+    assert_eq!(world.read("../output"), "earlier\nlater\n");
 }
 
 #[test]
-fn landlock_keeps_a_file_given_as_input_from_being_truncated() {
+fn a_file_given_as_input_cannot_be_changed() {
     let world = World::new();
     world.write("../input", "original");
-    let output =
-        world.host("boxrun -- python3 -c 'import os; os.truncate(\"/dev/stdin\", 4)' <../input");
-    if Feature::LandlockTruncate.is_offered() {
-        output.is_denied().says("PermissionError");
-        assert_eq!(world.read("../input"), "original");
-    } else {
-        // The gap that `doctor` and the manual name.
-        output.succeeds();
-        assert_eq!(world.read("../input"), "orig");
+    let (state, run) = ("stat -c '%s %a %Y' ../input", "boxrun --session one --");
+    let before = world.host(state).succeeds().stdout.clone();
+    for change in [
+        "open('/dev/stdin', os.O_WRONLY)",
+        "truncate('/dev/stdin', 4)",
+        "fchmod(0, 0o777)",
+        "utime(0, (1, 1))",
+    ] {
+        for start in ["boxrun --", run] {
+            let script = format!("{start} python3 -c \"import os; os.{change}\" <../input");
+            world.host(&script).is_denied().says("Error: [Errno ");
+        }
     }
+    world.host(state).prints(before.trim_end());
+    world.host("boxrun -- python3 -c 'import os; os.fchmod(0, 0o600)' 0<>../input").succeeds();
+}
+
+#[test]
+fn a_box_reads_its_input_file_from_where_the_caller_is_and_leaves_the_rest() {
+    let world = World::new();
+    world.write("../input", "one\ntwo\nthree\n");
+    let script = "{ read -r line; boxrun -- sh -c 'read -r line; echo box $line'; cat; } <../input";
+    world.host(script).prints("box two\nthree");
+    world.host("boxrun -- cat /dev/stdin <../input").prints("one\ntwo\nthree");
 }

@@ -15,7 +15,6 @@ const DEMAND_ALL: &str = "BOXRUN_TEST_DEMAND_ALL";
 
 #[derive(Clone, Copy)]
 pub enum Feature {
-    LandlockTruncate,
     LandlockScopes,
     Listener,
     Reftable,
@@ -27,7 +26,6 @@ impl Feature {
     #[track_caller]
     pub fn is_offered(self) -> bool {
         let (is_offered, name) = match self {
-            Self::LandlockTruncate => (landlock_abi() >= 3, "Landlock ABI 3 (Linux 6.2)"),
             Self::LandlockScopes => (landlock_abi() >= 6, "Landlock ABI 6 (Linux 6.12)"),
             Self::Listener => (has_listener(), "a seccomp listener"),
             Self::Reftable => (git_version() >= (2, 45), "git 2.45, for reftable"),

@@ -41,12 +41,13 @@ pub fn check_host() -> Result<(), Failure> {
 }
 
 pub fn spawn(plan: Plan, context: Context<'_>) -> Result<Spawned<'_>> {
-    let Context { job, prepared, reports, keys, stdio } = context;
+    let Context { job, prepared, reports, keys, stdio, early_watch } = context;
     let Enforcement::Mounts(mounts) = plan.enforcement else { bail!("the plan is not for Linux") };
     let (mailbox, nested) = (&*reports.mailbox, plan.isolation.nested);
 
     // The host first: mount points for protected paths that do not exist yet, and the cgroups.
-    let preparation = Preparation::new(plan.restricted, job.host_paths, &prepared.run)?;
+    let preparation =
+        Preparation::new(plan.restricted, job.host_paths, &prepared.run, early_watch.watcher)?;
     let limits = Enforced::new(&plan.isolation)?;
 
     let has_overlay = prepared.layers.as_ref().is_some_and(|it| it.method == Method::Overlay);

@@ -63,7 +63,7 @@ struct Inspected {
 }
 
 pub fn spawn(plan: Plan, context: Context<'_>) -> Result<Spawned<'_>> {
-    let Context { job, prepared, reports, keys, stdio } = context;
+    let Context { job, prepared, reports, keys, stdio, .. } = context;
     let Enforcement::Seatbelt(profile) = plan.enforcement else {
         bail!("the plan is not for macOS")
     };
