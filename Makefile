@@ -45,9 +45,9 @@ test-install:
 	scripts/package/test-cargo-install
 
 # Debian's kernels in qemu. `make test-kernels ONLY=6.1 FILTER=undo::` chooses guests and tests.
-test-kernels:
+test-kernels: static
 	scripts/install-deps kernels
-	scripts/test-kernels/run $(addprefix --only ,$(ONLY)) $(FILTER)
+	BOXRUN_BIN="$(STATIC)" scripts/test-kernels/run $(addprefix --only ,$(ONLY)) $(FILTER)
 
 # The real boxrun.exe, under Wine. ONLY works as for test-agents.
 test-windows:
@@ -74,9 +74,9 @@ bench: static
 	BOXRUN_BIN="$(STATIC)" scripts/bench/run $(ONLY)
 
 # `make stress ONLY=kills` runs one of the stress tests in docs/performance.md.
-stress: build
+stress: static
 	scripts/install-deps test
-	scripts/stress/run $(ONLY)
+	BOXRUN_BIN="$(or $(BOXRUN_BIN),$(STATIC))" scripts/stress/run $(ONLY)
 
 # Removes each protection in turn, and sees a test fail. `make mutate ONLY=pins` removes one.
 mutate:

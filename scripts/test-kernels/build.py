@@ -22,9 +22,10 @@ def lay_out(architecture: Architecture, root: Path) -> None:
         return inside
 
     programs = compile_programs(architecture)
+    boxrun = os.environ.get("BOXRUN_BIN", programs["boxrun"]) if architecture == AMD64 else programs["boxrun"]
     # Each test copies boxrun, and most of that file is debugging information.
     strip = f"{architecture.gnu}-linux-gnu-strip"
-    subprocess.run([strip, "-o", place(programs["boxrun"]), programs["boxrun"]], check=True)
+    subprocess.run([strip, "-o", place(programs["boxrun"]), boxrun], check=True)
     subprocess.run([strip, "-o", place(TESTS), programs["boxes"]], check=True)
     for name in ["docs", "profiles", "scripts", "tests"]:
         shutil.copytree(CHECKOUT / name, place(CHECKOUT / name))

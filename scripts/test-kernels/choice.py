@@ -1,17 +1,20 @@
 """The guests, and the tests that each one runs.
 
 Emulation makes a test many times slower, so these are the tests that lean on the kernel
-most. The oldest kernel gets the widest choice. Each entry is one of libtest's filters.
+most. Each entry is one of libtest's filters.
 """
 
 from dataclasses import dataclass
 
 from guest import AMD64, ARM64, Architecture
 
+# The two property tests run hundreds of commands each.
+SUBJECTS = ["containment::", "git::", "network::", "undo::", "--skip=::agrees::"]
 # Limits, and what depends on Landlock's version.
 FEATURES = [
     "containment::limits::",
     "containment::privileges::landlock",
+    "containment::privileges::a_file_given_as_input",
     "network::modes::hosts_abstract_sockets",
     "cli::doctor::it_names_what_this_kernel_lacks",
 ]
@@ -26,8 +29,6 @@ SAMPLE = [
     "secrets::swapping::the_server_gets_the_key",
 ]
 MORE = [
-    "network::ports::",
-    "undo::host_edits::a_box_is_the_author",
     "review::basics::the_project_is_untouched",
     "system::layer::installs_last",
     "system::images::the_box_sees_the_layers_merged",
@@ -54,8 +55,8 @@ class Guest:
 
 
 GUESTS = [
-    Guest("6.1", "6.1", AMD64, ["containment::", *FEATURES, *SAMPLE, *MORE]),
-    Guest("6.12", "6.12", AMD64, [*FEATURES, *SAMPLE]),
+    Guest("6.1", "6.1", AMD64, [*SUBJECTS, *FEATURES, *SAMPLE, *MORE]),
+    Guest("6.12", "6.12", AMD64, [*SUBJECTS, *FEATURES, *SAMPLE]),
     Guest("arm64", "6.1", ARM64, [*CONTAINMENT_CORE, *FEATURES, *SAMPLE]),
     Guest("restricted", "6.1", AMD64, [*FEATURES, *NO_LISTENER], is_restricted=True),
 ]
