@@ -64,6 +64,9 @@ mod protect;
 mod run;
 
 #[cfg(unix)]
+mod remote;
+
+#[cfg(unix)]
 mod gate;
 
 #[cfg(unix)]
