@@ -5,6 +5,7 @@ use super::refusal;
 use super::untrusted::{list, quote};
 use crate::failure::Failure;
 use serde_json::Value;
+use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
@@ -14,6 +15,7 @@ const MOST_BYTES: u64 = 8 << 20;
 
 pub struct Kubectl {
     program: PathBuf,
+    search_path: Option<OsString>,
     pub(super) cluster: Cluster,
 }
 
@@ -26,11 +28,18 @@ pub struct Answer {
 
 impl Kubectl {
     pub fn new(program: PathBuf, cluster: Cluster) -> Self {
-        Self { program, cluster }
+        Self { program, search_path: None, cluster }
+    }
+
+    /// Sets kubectl's `PATH`. It runs the login plugins that its config names, and a box must not
+    /// be able to supply those.
+    pub fn with_search_path(self, path: OsString) -> Self {
+        Self { search_path: Some(path), ..self }
     }
 
     pub(super) fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
+        command.current_dir("/").envs(self.search_path.iter().map(|path| ("PATH", path)));
         command.arg(format!("--context={}", self.cluster.context));
         command.arg(format!("--namespace={}", self.cluster.namespace));
         command

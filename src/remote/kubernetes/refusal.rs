@@ -37,7 +37,8 @@ pub fn fix(said: &str, cluster: &Cluster) -> String {
     } else if has(&["namespaces \"", "being terminated"]) {
         format!("name another namespace, or make this one: kubectl create namespace {namespace}")
     } else if has(&["context was not found", "context \"", "no context exists"]) {
-        "`kubectl config get-contexts` lists your contexts".into()
+        "`kubectl config get-contexts` lists your contexts; KUBECONFIG must hold absolute paths"
+            .into()
     } else if has(&["Unauthorized", "must be logged in", "getting credentials"]) {
         format!("log in to the cluster again, then check with: kubectl --context={context} version")
     } else if has(&["is invalid", "is forbidden"]) {
