@@ -1,4 +1,4 @@
-.PHONY: build install dist test test-agents test-install test-kernels test-windows lint lint-python lint-targets bench stress mutate fuzz fuzz-guided
+.PHONY: build install dist test test-agents test-install test-kernels test-kubernetes test-windows lint lint-python lint-targets bench stress mutate fuzz fuzz-guided
 
 PREFIX ?= /usr/local
 TARGET_DIR = $(or $(CARGO_TARGET_DIR),target)
@@ -48,6 +48,11 @@ test-install:
 test-kernels: static
 	scripts/install-deps kernels
 	BOXRUN_BIN="$(STATIC)" scripts/test-kernels/run $(addprefix --only ,$(ONLY)) $(FILTER)
+
+# A real control plane, and a real node in qemu. It needs root. ONLY works as for test-agents.
+test-kubernetes: static
+	scripts/install-deps kubernetes
+	BOXRUN_BIN="$(STATIC)" scripts/test-kubernetes/run $(ONLY)
 
 # The real boxrun.exe, under Wine. ONLY works as for test-agents.
 test-windows:

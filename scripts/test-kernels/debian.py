@@ -8,9 +8,12 @@ from pathlib import Path
 
 
 class Archive:
-    """The packages that this host's apt sources have for one architecture, with apt's state in `folder`."""
+    """The packages that this host's apt sources have for one architecture, with apt's state in `folder`.
 
-    def __init__(self, folder: Path, architecture: str) -> None:
+    `sources` names a list of sources to use in place of the host's.
+    """
+
+    def __init__(self, folder: Path, architecture: str, sources: Path | None = None) -> None:
         self.folder = folder
         self.downloads = folder / "archives"
         self.architecture = architecture
@@ -24,6 +27,8 @@ class Archive:
             "Dir::State::status": "/dev/null",
             "Dir::Cache": folder,
         }
+        if sources:
+            settings |= {"Dir::Etc::SourceList": sources, "Dir::Etc::SourceParts": "/dev/null"}
         self.options = [f"-o{name}={value}" for name, value in settings.items()]
         self.is_updated = False
 

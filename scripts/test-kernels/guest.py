@@ -37,22 +37,26 @@ ARM64 = Architecture("arm64", "aarch64", "virt", "cortex-a72", "ttyAMA0")
 def boot(series: str, architecture: Architecture, files: Path) -> Iterator[str]:
     """Yields the lines on the console of a guest that has `files` on top of Debian's."""
     kernel = parts.kernel(series, architecture.debian)
-    [image] = kernel.glob("boot/vmlinuz-*")
     with tempfile.TemporaryDirectory(dir=parts.CACHE) as folder:
         disk = make_disk(Path(folder), [parts.system(architecture.debian), kernel, files])
-        command = [
-            *parts.emulator(f"qemu-system-{architecture.gnu}"),
-            *["-accel", "tcg", "-machine", architecture.machine, "-cpu", architecture.processor],
-            *["-smp", "1", "-m", "3G", "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"],
-            *["-drive", f"file={disk},format=raw,if=none,id=root,cache=unsafe"],
-            *["-device", "nvme,drive=root,serial=root", "-serial", "stdio"],
-            *["-kernel", str(image), "-append", f"console={architecture.console} {KERNEL_OPTIONS}"],
-        ]
+        command = qemu_command(architecture, kernel, disk)
         with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as qemu:
             try:
                 yield from (line.decode(errors="replace").rstrip() for line in qemu.stdout)
             finally:
                 qemu.kill()
+
+
+def qemu_command(architecture: Architecture, kernel: Path, disk: Path) -> list[str]:
+    [image] = kernel.glob("boot/vmlinuz-*")
+    return [
+        *parts.emulator(f"qemu-system-{architecture.gnu}"),
+        *["-accel", "tcg", "-machine", architecture.machine, "-cpu", architecture.processor],
+        *["-smp", "1", "-m", "3G", "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"],
+        *["-drive", f"file={disk},format=raw,if=none,id=root,cache=unsafe"],
+        *["-device", "nvme,drive=root,serial=root", "-serial", "stdio"],
+        *["-kernel", str(image), "-append", f"console={architecture.console} {KERNEL_OPTIONS}"],
+    ]
 
 
 def make_disk(folder: Path, trees: list[Path]) -> Path:

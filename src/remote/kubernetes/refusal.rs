@@ -39,9 +39,14 @@ pub fn fix(said: &str, cluster: &Cluster) -> String {
     } else if has(&["context was not found", "context \"", "no context exists"]) {
         "`kubectl config get-contexts` lists your contexts; KUBECONFIG must hold absolute paths"
             .into()
-    } else if has(&["Unauthorized", "must be logged in", "getting credentials"]) {
+    } else if has(&[
+        "Unauthorized",
+        "must be logged in",
+        "provide credentials",
+        "getting credentials",
+    ]) {
         format!("log in to the cluster again, then check with: kubectl --context={context} version")
-    } else if has(&["is invalid", "is forbidden"]) {
+    } else if has(&["is invalid", "is forbidden", "(BadRequest)"]) {
         "--dry-run prints the manifest; check --pod-image and the ConfigMap `boxrun`".into()
     } else {
         format!("check that the cluster answers: kubectl --context={context} version")
