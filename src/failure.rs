@@ -46,7 +46,7 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(cause: impl Into<String>) -> Self {
-        Self { message: Message::new(cause), status: status::REFUSED }
+        Message::new(cause).into()
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
@@ -140,6 +140,12 @@ pub fn escape(text: &str) -> String {
         }
     }
     escaped
+}
+
+impl From<Message> for Failure {
+    fn from(message: Message) -> Self {
+        Self { message, status: status::REFUSED }
+    }
 }
 
 impl fmt::Display for Failure {

@@ -1,4 +1,4 @@
-//! Wording that messages share.
+//! Wording that messages share, and values that are stored as text.
 
 use std::fmt::Display;
 
@@ -27,4 +27,38 @@ pub fn at_most(most: usize, mut lines: impl Iterator<Item = String>) -> Vec<Stri
     let more = lines.count();
     shown.extend((more > 0).then(|| format!("and {more} more")));
     shown
+}
+
+/// For `#[serde(with)]`: a name that is otherwise a constant. What is read is never freed.
+pub mod leaked {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    /// Spelt out, the type would make serde borrow from its input.
+    pub type Text = &'static str;
+
+    pub fn serialize<S: Serializer>(text: &str, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(text)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Text, D::Error> {
+        String::deserialize(from).map(|text| &*text.leak())
+    }
+}
+
+/// For `#[serde(with)]`: a boxed value, as the text that it is parsed from.
+pub mod parsed {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+    use std::{fmt::Display, str::FromStr};
+
+    pub fn serialize<S: Serializer>(value: &impl Display, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(value)
+    }
+
+    pub fn deserialize<'de, D, T>(from: D) -> Result<Box<T>, D::Error>
+    where
+        D: Deserializer<'de>,
+        T: FromStr<Err: Display>,
+    {
+        String::deserialize(from)?.parse().map(Box::new).map_err(D::Error::custom)
+    }
 }

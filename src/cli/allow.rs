@@ -1,8 +1,9 @@
 //! `boxrun allow`: widens a running box, and can keep the grant for later ones.
 
-use super::options::{List, Project, list, programs};
+use super::on::ATTENDED;
+use super::options::{List, Project, list, programs, text};
 use super::output::{self, print_line};
-use super::running::{self, refuse_in_box};
+use super::running::{self, Candidates, refuse_in_box};
 use crate::config::{self, HostPaths, PROJECT_FILE, amend, host_groups};
 use crate::failure::{Failure, Message};
 use crate::os::dir::without_dots;
@@ -12,6 +13,8 @@ use crate::policy::quantity::{Port, Published};
 use crate::policy::value::{NetworkMode, PathSpec, ProgramSpec, TextValue};
 use crate::policy::{Setting, Source};
 use crate::protect::quarantine;
+use crate::remote::Phase;
+use crate::remote::near::{RemoteRun, linger};
 use crate::run::control::{Request, RunningBox};
 use anyhow::{Result, bail};
 use std::path::{Path, PathBuf};
@@ -51,8 +54,16 @@ pub struct Args {
 pub fn main(args: Args) -> Result<u8> {
     refuse_in_box("allow")?;
     let host_paths = args.project.host_paths()?;
-    let grants = args.grants(&host_paths)?;
-    let mut boxes = running::candidates(&host_paths, args.run.as_deref())?;
+    let Candidates { here: mut boxes, far } =
+        running::candidates(&host_paths, args.run.as_deref())?;
+    if boxes.is_empty() {
+        let is_optional = args.save && args.run.is_none();
+        let far = running::latest_running(far);
+        let far =
+            far.filter(|run| !is_optional || run.phase().is_ok_and(|it| it == Phase::Running));
+        boxes.extend(far.as_ref().map(RemoteRun::as_running));
+    }
+    let grants = args.grants(&host_paths, boxes.iter().any(|one| one.far.is_some()))?;
     // A host means nothing to a box that has no filter.
     let filters = |one: &RunningBox| NetworkMode::parse(&one.entry.network).is_ok_and(is_filtered);
     let can_skip = args.save && args.run.is_none();
@@ -79,7 +90,12 @@ pub fn main(args: Args) -> Result<u8> {
 }
 
 impl Args {
-    fn grants(&self, host_paths: &HostPaths) -> Result<Vec<Setting>> {
+    fn grants(&self, host_paths: &HostPaths, is_far: bool) -> Result<Vec<Setting>> {
+        // Only that machine knows what it has.
+        let existing = |written: &Path| match is_far {
+            true => text(&written.to_string_lossy()),
+            false => existing(written, host_paths),
+        };
         let mut grants = Vec::new();
         for host in self.host.concat() {
             host_groups::check_one(&host, &Source::Flag, host_paths)?;
@@ -87,12 +103,12 @@ impl Args {
         }
         for program in self.bin.concat() {
             grants.push(Setting::Program(match program {
-                ProgramSpec::Path(path) => ProgramSpec::Path(existing(&path.0, host_paths)?),
+                ProgramSpec::Path(path) => ProgramSpec::Path(existing(&path.0)?),
                 other => other,
             }));
         }
         for path in &self.ro {
-            grants.push(Setting::Readonly(existing(path, host_paths)?));
+            grants.push(Setting::Readonly(existing(path)?));
         }
         grants.extend(self.publish.concat().into_iter().map(Setting::Publish));
         grants.extend(self.reach_port.concat().into_iter().map(Setting::ReachPort));
@@ -125,7 +141,18 @@ pub fn grant(
             Setting::AllowHost(_) => Request::Allow { pattern: named.clone() },
             _ => Request::Grant { key: setting.key().name.into(), value: named.clone() },
         };
+        let far = one
+            .far
+            .as_ref()
+            .and_then(|_| running::far_runs(host_paths, Some(&one.entry.run), ATTENDED).pop());
+        if let Some(run) = &far {
+            // The far side knows only its own admin.
+            config::widen(&run.host_paths, &run.policy()?, setting)?;
+        }
         one.ask::<()>(host_paths, &request, REPLY_TIMEOUT)?;
+        if let (Some(run), Setting::Publish(published)) = (&far, setting) {
+            linger::spawn(run, &[*published], false)?;
+        }
         print_line(format!("Run {} {}.", one.entry.run, describe(setting)));
     }
     if !save {

@@ -2,8 +2,8 @@
 
 use super::{
     allow, apply, auto_run, completions, diff, discard, doctor, exec, explain, gate, gc, hook,
-    init, learn, log, man, profiles, ps, requests, rules, run, status, system, trust, undo, wait,
-    why, wrap,
+    init, learn, log, man, profiles, ps, remote, requests, rules, run, status, system, trust, undo,
+    wait, why, wrap,
 };
 use clap::{Parser, Subcommand};
 use std::ffi::OsString;
@@ -31,7 +31,7 @@ pub enum Command {
     Shell(run::Args),
     /// Run a shell or a command in a running box
     Exec(exec::Args),
-    /// Show the output of a run in the background, and give its exit status
+    /// Show the output of a run in the background or on another machine, and give its exit status
     Wait(wait::WaitArgs),
     /// End a running box in good order
     Stop(wait::StopArgs),
@@ -86,6 +86,9 @@ pub enum Command {
     /// Write the manual pages
     #[command(hide = true)]
     Man(man::Args),
+    /// The parts of a run on another machine
+    #[command(hide = true)]
+    Remote(remote::Args),
     /// Show a run's policy, hosts, refusals and exit
     #[command(alias = "logs")]
     Log(log::Args),

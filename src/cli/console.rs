@@ -7,8 +7,7 @@ use crate::config::HostPaths;
 use crate::failure::Message;
 use crate::image;
 use crate::plan::{self, Plan};
-use crate::run::detached::Detached;
-use crate::run::{self, Job, Ui, WayBack};
+use crate::run::{self, Job, OnStart, Ui, WayBack};
 use crate::workspace::RunId;
 use crate::workspace::item::Change;
 use anyhow::{Context, Result};
@@ -19,8 +18,7 @@ pub struct Console<'a> {
     pub verbose: bool,
     /// Tells of the changes to protected paths that wait after a run.
     pub after_run: Option<fn(Job)>,
-    /// For a run in the background: where its starter looks for its id.
-    pub detached: Option<&'a Detached>,
+    pub on_start: Option<OnStart<'a>>,
 }
 
 impl Ui for Console<'_> {
@@ -32,6 +30,10 @@ impl Ui for Console<'_> {
 
     fn warn(&self, message: &Message) {
         output::say(message);
+    }
+
+    fn repeat(&self, messages: &[u8]) {
+        output::repeat(messages);
     }
 
     fn progress(&self, doing: &'static str) -> Box<dyn run::Progress> {
@@ -58,7 +60,7 @@ impl Ui for Console<'_> {
     }
 
     fn started(&self, run: &RunId) -> Result<()> {
-        let noted = self.detached.map_or(Ok(()), |detached| detached.note_start(run.to_string()));
+        let noted = self.on_start.map_or(Ok(()), |tell| tell(run));
         noted.context("cannot record the run's start")
     }
 

@@ -2,12 +2,13 @@
 
 use super::console::Console;
 use super::options::Project;
-use super::running::{self, refuse_in_box};
+use super::running::{self, Candidates, refuse_in_box};
 use crate::failure::{Failure, Message};
 use crate::run::{Exec, Ui};
 use anyhow::Result;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
 
 #[derive(clap::Args)]
@@ -44,22 +45,37 @@ pub fn main(mut args: Args) -> Result<u8> {
         args.run = take_run_id(&mut args.command);
     }
     let host_paths = args.project.host_paths()?;
-    let boxes = running::candidates(&host_paths, args.run.as_deref())?;
-    let none = || {
-        running::none_here(&host_paths)
-            .hint("`boxrun shell` starts one; `boxrun ps` lists those of other projects, for --run")
-    };
-    let running = boxes.last().ok_or_else(none)?;
+    let Candidates { here: boxes, far } = running::candidates(&host_paths, args.run.as_deref())?;
     let ui = &Console { quiet: args.quiet, ..Console::default() };
-    if boxes.len() > 1 {
-        let message = Message::new(format!("entering run {}, the latest here", running.entry.run));
-        ui.note(&message.hint("`boxrun ps` lists the others, and --run names one"));
-    }
+    let count = boxes.len() + far.len();
+    let name_it = |run: &dyn Display| {
+        let message = Message::new(format!("entering run {run}, the latest here"));
+        (count > 1)
+            .then(|| ui.note(&message.hint("`boxrun ps` lists the others, and --run names one")))
+    };
     // This terminal need not be of the first command's kind.
     let terminal = std::env::vars_os().filter(|(name, _)| name == "TERM");
     let variables = terminal.chain(args.env).collect();
-    let exec =
-        Exec { host_paths: &host_paths, running, argv: &args.command, variables, policy: None, ui };
+    let Some(running) = boxes.last() else {
+        let none = || {
+            running::none_here(&host_paths).hint(
+                "`boxrun shell` starts one; `boxrun ps` lists those of other projects, for --run",
+            )
+        };
+        let run = running::latest_running(far).ok_or_else(none)?;
+        name_it(run.id());
+        return run.exec(args.command, variables, args.quiet, ui);
+    };
+    name_it(&running.entry.run);
+    let exec = Exec {
+        host_paths: &host_paths,
+        running,
+        argv: &args.command,
+        variables,
+        policy: None,
+        ui,
+        is_remote: false,
+    };
     let ending = || {
         Failure::new(format!("run {} is ending, so nothing was started", running.entry.run))
             .hint("`boxrun ps` lists the boxes that are running")

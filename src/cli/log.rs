@@ -1,12 +1,15 @@
 //! `boxrun log`: what a run was allowed, and what it did.
 
+use super::on::ATTENDED;
 use super::options::Project;
 use super::output::{counted, print_json, print_line, print_table, size};
-use super::running::refuse_in_box;
+use super::running::{self, refuse_in_box, say_unreachable};
 use super::summary::Changed;
 use crate::config::HostPaths;
 use crate::failure::Failure;
 use crate::policy::Source;
+use crate::remote::Phase;
+use crate::remote::near::{Manner, survey};
 use crate::run::control::{self, Request, RunningBox};
 use crate::run::log::history::{self, Run};
 use crate::run::log::record::{Decision, Start};
@@ -45,7 +48,19 @@ pub fn main(args: Args) -> Result<u8> {
         // A suspended run does not answer. Its totals are then a little old.
         let _ = one.ask::<()>(&host_paths, &Request::FlushLog, Duration::from_millis(500));
     }
-    let runs = history::read(&host_paths)?;
+    let mut far =
+        running::far_runs(&host_paths, None, if args.list { Manner::Unattended } else { ATTENDED });
+    far.retain(|run| !args.decisions && is_asked_for(&run.id().to_string()));
+    far.drain(..if args.list { 0 } else { far.len().saturating_sub(1) });
+    let mut exported = Vec::new();
+    for (run, answer) in far.iter().zip(survey(&far, |run| Ok((run.phase()?, run.log()?)))) {
+        let Ok((phase, lines)) = answer.inspect_err(|error| say_unreachable(run, error)) else {
+            continue;
+        };
+        live.extend((!matches!(phase, Phase::Ended(_))).then(|| run.as_running()));
+        exported.push((run.id().to_string(), lines));
+    }
+    let runs = history::read_with(&host_paths, &exported)?;
     if args.list {
         list(&runs, &live, &host_paths, args.json);
         return Ok(0);

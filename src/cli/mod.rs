@@ -26,6 +26,7 @@ mod init;
 mod learn;
 mod log;
 mod man;
+mod on;
 mod options;
 mod output;
 mod overview;
@@ -34,6 +35,7 @@ mod profiles;
 mod progress;
 mod protected;
 mod ps;
+mod remote;
 mod requests;
 mod rules;
 mod run;
@@ -113,6 +115,7 @@ fn carry_out(command: Command) -> anyhow::Result<u8> {
         Command::Doctor(args) => doctor::main(args),
         Command::Completions(args) => completions::main(args, Cli::command()),
         Command::Man(args) => man::main(args, Cli::command()),
+        Command::Remote(args) => remote::main(args),
         Command::Log(args) => log::main(args),
         Command::Ps(args) => ps::main(args),
         Command::Allow(args) => allow::main(args),

@@ -40,6 +40,9 @@ pub struct Options {
     /// With --dry-run or explain: the system to plan for [default: this one]
     #[arg(long, value_name = "SYSTEM", value_parser = target())]
     target: Option<Target>,
+    /// Whether the run has `--on`.
+    #[arg(skip)]
+    pub is_sent: bool,
 
     /// Let the box read PATH
     #[arg(long, value_name = "PATH", help_heading = "Files")]
@@ -143,7 +146,11 @@ impl Options {
 
     /// Like [`Self::load`], with an extra setting from a flag that only one subcommand has.
     pub fn load_with(&self, flag: Option<Setting>) -> Result<(HostPaths, ResolvedPolicy)> {
-        let target = self.target.unwrap_or(Target::HOST);
+        if self.is_sent && self.secrets == Some(SecretsMode::Inside) {
+            let failure = Failure::new("with --on, an agent's keys always stay outside the box");
+            bail!(failure.hint("leave out --secrets, or pass one variable in by name with --env"));
+        }
+        let target = self.target.unwrap_or(if self.is_sent { Target::Linux } else { Target::HOST });
         let host_paths = HostPaths { target, ..self.project.host_paths()? };
         let resolved = self.load_in(&host_paths, &host_paths.cwd, flag)?;
         Ok((host_paths, resolved))
@@ -187,7 +194,12 @@ impl Options {
 
     /// A flag that is given, and implies a branch run.
     fn branch_flag(&self) -> Option<&'static str> {
-        self.branch.as_ref().map(|_| "--branch").or(self.uncommitted.then_some("--uncommitted"))
+        let flags = [
+            ("--branch", self.branch.is_some()),
+            ("--uncommitted", self.uncommitted),
+            ("--on", self.is_sent),
+        ];
+        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
     }
 
     fn layer(&self) -> PolicyLayer {
@@ -211,7 +223,8 @@ impl Options {
         settings.extend(self.publish.concat().into_iter().map(Setting::Publish));
         settings.extend(self.reach_port.concat().into_iter().map(Setting::ReachPort));
         settings.extend(self.secret.iter().cloned().map(Setting::Secret));
-        settings.extend(self.secrets.map(Setting::AgentSecrets));
+        let outside = self.is_sent.then_some(SecretsMode::Outside);
+        settings.extend(self.secrets.or(outside).map(Setting::AgentSecrets));
         settings.extend(self.github.then_some(Setting::Github(true)));
         settings.extend(self.push.concat().into_iter().map(Setting::Push));
         settings.extend(self.socket.iter().map(path).map(Setting::Socket));

@@ -43,8 +43,10 @@ pub fn print(
             source: setting.source.clone(),
         })
         .collect();
-    let ceiling = &resolved.policy.host_ceiling;
-    for (key, list) in [("allow", &ceiling.allow), ("allow_private", &ceiling.allow_private)] {
+    let ceilings = resolved.policy.host_ceilings.iter();
+    for (key, list) in
+        ceilings.flat_map(|it| [("allow", &it.allow), ("allow_private", &it.allow_private)])
+    {
         let Some(Sourced { value: hosts, source }) = list else { continue };
         let hosts: Vec<_> = hosts.iter().map(ToString::to_string).collect();
         let (label, value) = (format!("network.{key}"), format!("at most [{}]", hosts.join(", ")));

@@ -3,24 +3,26 @@
 use super::allow;
 use super::options::Project;
 use super::output::{self, Prompt, print_json, print_line, print_table};
-use super::running::refuse_in_box;
+use super::running::{refuse_in_box, say_unreachable};
 use crate::config::HostPaths;
 use crate::failure::{Failure, Message};
 use crate::policy::Setting;
 use crate::policy::value::{Invalid, TextValue};
 use crate::policy::web_address::WebAddress;
+use crate::remote::near::{Manner, RemoteRun, survey};
 use crate::run::control::{self, Request, RunningBox};
 use crate::run::refusals::{Kind, Waiting};
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::io::{self, IsTerminal, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A suspended box does not answer.
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// The callback of an earlier login may have to end first.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
+const RELIST_INTERVAL: Duration = Duration::from_secs(20);
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
@@ -49,18 +51,31 @@ pub struct DenyArgs {
 
 /// A request, with the box that has it.
 pub struct Pending {
+    /// What the user knows it by.
+    pub id: String,
     pub from: RunningBox,
     pub waiting: Waiting,
 }
 
 /// The requests of all boxes.
 pub fn pending(host_paths: &HostPaths) -> Vec<Pending> {
-    let of_box = |from: RunningBox| {
+    pending_with(host_paths, &RemoteRun::all(host_paths, Manner::Unattended))
+}
+
+/// The requests of this machine's boxes, and of the `far` ones.
+pub fn pending_with(host_paths: &HostPaths, far: &[RemoteRun]) -> Vec<Pending> {
+    let here = control::running(host_paths).into_iter().map(|from| {
         let all: Vec<Waiting> =
             from.ask(host_paths, &Request::Waiting, TIMEOUT).unwrap_or_default();
-        all.into_iter().map(move |waiting| Pending { from: from.clone(), waiting })
+        (from, all.into_iter().map(|one| (one.id.clone(), one)).collect())
+    });
+    let there = far.iter().zip(survey(far, RemoteRun::requests)).map(|(run, all)| {
+        (run.as_running(), all.inspect_err(|error| say_unreachable(run, error)).unwrap_or_default())
+    });
+    let of_box = |(from, all): (RunningBox, Vec<(String, Waiting)>)| {
+        all.into_iter().map(move |(id, waiting)| Pending { id, from: from.clone(), waiting })
     };
-    control::running(host_paths).into_iter().flat_map(of_box).collect()
+    here.chain(there).flat_map(of_box).collect()
 }
 
 fn outside(command: &str) -> Result<HostPaths> {
@@ -80,7 +95,7 @@ pub fn list(ListArgs { json }: ListArgs) -> Result<u8> {
 
 pub fn print(all: &[Pending], host_paths: &HostPaths) {
     let mut rows = vec![["ID", "KIND", "TARGET", "TRIES", "PROGRAM", "PROJECT"].map(String::from)];
-    rows.extend(all.iter().map(|Pending { from, waiting: Waiting { id, refusal } }| {
+    rows.extend(all.iter().map(|Pending { id, from, waiting: Waiting { refusal, .. } }| {
         let (kind, tries) = (refusal.kind.to_string(), refusal.count.to_string());
         let project = host_paths.show(from.entry.project.as_ref());
         [id.clone(), kind, refusal.target.clone(), tries, from.entry.program.clone(), project]
@@ -118,10 +133,10 @@ pub fn watch(ListArgs { json }: ListArgs) -> Result<u8> {
     let host_paths = outside("watch")?;
     let mut prompt = terminal().filter(|_| !json);
     output::say(&Message::new("waiting for requests from any box; Ctrl-C ends this"));
-    let mut seen = HashSet::new();
+    let (mut seen, mut far) = (HashSet::new(), Watched::default());
     loop {
-        let all = pending(&host_paths);
-        let new = Vec::from_iter(all.iter().filter(|one| seen.insert(one.waiting.id.clone())));
+        let all = pending_with(&host_paths, far.refresh(&host_paths));
+        let new = Vec::from_iter(all.iter().filter(|one| seen.insert(one.id.clone())));
         if let Some(first) = new.first().filter(|_| prompt.is_some()) {
             let notification = crate::run::notification(&first.describe(&host_paths));
             write!(io::stdout(), "{notification}").and_then(|()| io::stdout().flush())?;
@@ -132,10 +147,31 @@ pub fn watch(ListArgs { json }: ListArgs) -> Result<u8> {
                     one.ask(prompt, &host_paths).unwrap_or_else(|it| _ = output::report(it))
                 }
                 None if json => print_line(one.json().to_string()),
-                None => print_line(format!("{}  {}", one.waiting.id, one.describe(&host_paths))),
+                None => print_line(format!("{}  {}", one.id, one.describe(&host_paths))),
             }
         }
         std::thread::sleep(WATCH_INTERVAL);
+    }
+}
+
+/// The runs on other machines, each with its link kept.
+#[derive(Default)]
+struct Watched {
+    runs: Vec<RemoteRun>,
+    listed: Option<Instant>,
+}
+
+impl Watched {
+    /// A machine that is out of reach holds up all others, so it is tried again only now and then.
+    fn refresh(&mut self, host_paths: &HostPaths) -> &[RemoteRun] {
+        self.runs.retain(RemoteRun::is_linked);
+        if self.listed.is_none_or(|time| time.elapsed() > RELIST_INTERVAL) {
+            let mut new = RemoteRun::all(host_paths, Manner::Unattended);
+            new.retain(|run| self.runs.iter().all(|known| known.id() != run.id()));
+            self.runs.extend(new);
+            self.listed = Some(Instant::now());
+        }
+        &self.runs
     }
 }
 
@@ -146,8 +182,8 @@ fn terminal() -> Option<Prompt> {
 /// Fails before anything is answered if an id does not name exactly one request.
 fn named(ids: &[String], host_paths: &HostPaths) -> Result<Vec<Pending>, Failure> {
     let mut all = pending(host_paths);
-    all.retain(|one| ids.contains(&one.waiting.id));
-    match ids.iter().find(|id| all.iter().filter(|one| one.waiting.id == **id).count() != 1) {
+    all.retain(|one| ids.contains(&one.id));
+    match ids.iter().find(|id| all.iter().filter(|one| one.id == **id).count() != 1) {
         None => Ok(all),
         Some(id) => Err(Failure::new(format!("no request {id} is waiting"))
             .hint("`boxrun requests` lists them; a request ends with its box")),
@@ -156,7 +192,7 @@ fn named(ids: &[String], host_paths: &HostPaths) -> Result<Vec<Pending>, Failure
 
 impl Pending {
     pub fn json(&self) -> Value {
-        let (run, Waiting { id, refusal }) = (&self.from.entry, &self.waiting);
+        let (id, run, refusal) = (&self.id, &self.from.entry, &self.waiting.refusal);
         json!({
             "id": id, "run": run.run, "kind": refusal.kind, "target": refusal.target,
             "rule": refusal.rule, "source": refusal.source, "count": refusal.count,
@@ -185,6 +221,13 @@ impl Pending {
         let its_project = save.then(|| HostPaths::find(Some(self.from.entry.project.as_ref())));
         let its_project = its_project.transpose()?;
         let host_paths = its_project.as_ref().unwrap_or(host_paths);
+        if self.waiting.refusal.kind == Kind::Url && self.from.far.is_some() {
+            let failure = Failure::new("boxrun opens no page for a box on another machine");
+            bail!(failure.hint(format!(
+                "if you trust it, open it yourself: {}",
+                self.waiting.refusal.target
+            )));
+        }
         if self.waiting.refusal.kind == Kind::Url {
             return self.open(host_paths, save);
         }

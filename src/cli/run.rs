@@ -2,12 +2,14 @@
 
 use super::console::Console;
 use super::options::Options;
-use super::{background, dry_run, output, protected, session, unboxed};
+use super::running::refuse_in_box;
+use super::{background, dry_run, on, output, protected, session, unboxed};
 use crate::config::{self, HostPaths, Profile, Target, environment, shims};
 use crate::failure::{Failure, status};
 use crate::plan::Request;
 use crate::policy::PolicyLayer;
 use crate::policy::value::ImageSpec;
+use crate::remote::near::Sending;
 use crate::run::{self, Job, Ui};
 use anyhow::{Result, bail};
 use std::ffi::{OsStr, OsString};
@@ -16,6 +18,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 #[derive(clap::Args, Default)]
+#[command(mut_arg("on", |it| it.conflicts_with("session")))]
 pub struct Args {
     /// Run PROG in place of the profile's command
     #[arg(long, value_name = "PROG")]
@@ -39,6 +42,8 @@ pub struct Args {
     verbose: bool,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    on: on::Args,
     /// A command, or an agent's name, and its arguments. With --profile, that profile's arguments
     #[arg(trailing_var_arg = true, value_name = "COMMAND", help_heading = None)]
     pub args: Vec<OsString>,
@@ -94,8 +99,9 @@ pub fn shell(args: Args) -> Result<u8> {
 }
 
 fn start(mut args: Args, wants_shell: bool) -> Result<u8> {
+    args.options.is_sent = args.on.on.is_some();
     let (host_paths, resolved) = args.options.load()?;
-    if args.detach && args.session.detached_as.is_none() {
+    if args.detach && args.session.detached_as.is_none() && !args.options.is_sent {
         return detach(&host_paths, resolved.unboxed.is_some());
     }
     let request = Request {
@@ -109,7 +115,7 @@ fn start(mut args: Args, wants_shell: bool) -> Result<u8> {
     let after_run =
         if args.session.session.is_some() { protected::announce } else { protected::offer };
     let Args { quiet, verbose, .. } = args;
-    let console = Console { quiet, verbose, after_run: Some(after_run), detached: None };
+    let console = Console { quiet, verbose, after_run: Some(after_run), on_start: None };
     let job = Job::new(&host_paths, &resolved, &request, &console);
     let reload = &|cwd: &Path| args.options.load_in(&host_paths, cwd, None);
     if let Some(outcome) = args.session.keep(job, reload) {
@@ -125,6 +131,15 @@ fn start(mut args: Args, wants_shell: bool) -> Result<u8> {
         unboxed::print(&argv, args.json);
         return Ok(0);
     }
+    if let Some(sending) = args.on.sending()? {
+        refuse_in_box("--on")?;
+        let sending = Sending { detach: args.detach, quiet, verbose, ..sending };
+        if !args.dry_run {
+            return on::run(job, &sending);
+        } else if on::dry_run(job, &sending)? {
+            return Ok(0);
+        }
+    }
     if args.dry_run {
         run::dry_run(job, |plan, clone| {
             dry_run::print(plan, clone.map(|clone| [&*host_paths.project, clone]), args.json)
@@ -136,7 +151,7 @@ fn start(mut args: Args, wants_shell: bool) -> Result<u8> {
     }
     match &args.session.detached_as {
         Some(folder) => background::supervise(&host_paths, folder, |detached| {
-            let console = Console { detached: Some(detached), ..console };
+            let console = Console { on_start: Some(&|run| detached.note_start(run)), ..console };
             run_explained(Job { is_detached: true, ui: &console, ..job })
         }),
         None => run_explained(job).inspect(|_| mention_environment(job, quiet)),

@@ -56,7 +56,8 @@ impl Args {
         let (name, folder) = self.name(job.host_paths).zip(self.detached_as.as_ref())?;
         let keep = Keep { name, idle: self.idle.map_or(DEFAULT_IDLE, |time| time.0), reload };
         Some(background::supervise(job.host_paths, folder, |detached| {
-            let console = Console { detached: Some(detached), ..Console::default() };
+            let console =
+                Console { on_start: Some(&|run| detached.note_start(run)), ..Console::default() };
             run::run(Job { keep: Some(&keep), ui: &console, ..job })
         }))
     }
@@ -83,7 +84,15 @@ impl Args {
         for _ in 0..MAX_TRIES {
             let Some(running) = find_or_start(host_paths, name, is_quiet) else { break };
             let (variables, policy) = (Vec::new(), Some(fingerprint.clone()));
-            let exec = Exec { host_paths, running: &running, argv: &argv, variables, policy, ui };
+            let exec = Exec {
+                host_paths,
+                running: &running,
+                argv: &argv,
+                variables,
+                policy,
+                ui,
+                is_remote: false,
+            };
             if let Some(status) = run::in_kept_box(job, exec)? {
                 return Ok(Some((status, running)));
             }

@@ -6,6 +6,7 @@ use super::output::{counted, print_json, print_line};
 use super::running::{self, refuse_in_box};
 use super::{protected, requests};
 use crate::protect::copies::Copies;
+use crate::remote::near::Manner;
 use crate::run::log::history;
 use crate::run::review;
 use crate::workspace::layer::ReviewLayer;
@@ -26,8 +27,9 @@ pub fn main(args: Args) -> Result<u8> {
     refuse_in_box("status")?;
     let host_paths = args.project.host_paths()?;
     let boxes =
-        Vec::from_iter(running::candidates(&host_paths, None)?.into_iter().map(|it| it.entry));
-    let mut asked = requests::pending(&host_paths);
+        Vec::from_iter(running::candidates(&host_paths, None)?.here.into_iter().map(|it| it.entry));
+    let far = running::far_runs(&host_paths, None, Manner::Unattended);
+    let mut asked = requests::pending_with(&host_paths, &far);
     asked.retain(|one| one.from.is_of(&host_paths));
     let in_review = match ReviewLayer::exists(&host_paths) {
         true => review::pending(&host_paths, &Console::default())?.len(),
@@ -45,6 +47,7 @@ pub fn main(args: Args) -> Result<u8> {
         print_json(&json!({
             "project": host_paths.project.to_string_lossy(),
             "running": boxes,
+            "remote": Vec::from_iter(far.iter().map(|it| json!({ "run": it.id(), "on": it.on().to_string() }))),
             "requests": Vec::from_iter(asked.iter().map(requests::Pending::json)),
             "review_changes": in_review,
             "protected_changes": Vec::from_iter(protected.iter().map(|path| path.to_string_lossy())),
@@ -53,7 +56,7 @@ pub fn main(args: Args) -> Result<u8> {
         return Ok(0);
     }
     print_line(format!("Project {}", host_paths.show(&host_paths.project)));
-    if boxes.is_empty() {
+    if boxes.is_empty() && far.is_empty() {
         print_line("No box is running.");
     }
     for entry in &boxes {
@@ -61,6 +64,9 @@ pub fn main(args: Args) -> Result<u8> {
             "Run {} is running {}, with profile {}.",
             entry.run, entry.program, entry.profile
         ));
+    }
+    for (run, on) in far.iter().map(|it| (it.id(), it.on())) {
+        print_line(format!("Run {run} is on {on}: `boxrun wait {run}` brings its work home."));
     }
     if let Some((run, status)) = latest {
         print_line(format!(

@@ -1,10 +1,13 @@
 //! `boxrun wait` and `boxrun stop`: the end of a run, from outside it.
 
+use super::console::Console;
+use super::on::ATTENDED;
 use super::options::Project;
-use super::output::print_line;
-use super::running::{self, POLL_INTERVAL, refuse_in_box, wait_until};
+use super::output::{self, print_line};
+use super::running::{self, Candidates, POLL_INTERVAL, refuse_in_box, wait_until};
 use crate::config::HostPaths;
-use crate::failure::Failure;
+use crate::failure::{Failure, Message};
+use crate::remote::near::RemoteRun;
 use crate::run::control::{self, Request, RunningBox};
 use crate::run::detached::Detached;
 use crate::run::log::history;
@@ -30,6 +33,9 @@ pub struct StopArgs {
     /// Stop all of this project's boxes
     #[arg(short, long, conflicts_with = "run")]
     all: bool,
+    /// Give up on a run on another machine, and on its work, even if that machine is out of reach
+    #[arg(long, requires = "run")]
+    forget: bool,
     #[command(flatten)]
     project: Project,
 }
@@ -37,6 +43,12 @@ pub struct StopArgs {
 pub fn wait(WaitArgs { run, project }: WaitArgs) -> Result<u8> {
     refuse_in_box("wait")?;
     let host_paths = project.host_paths()?;
+    let far = running::far_runs(&host_paths, run.as_deref(), ATTENDED).pop();
+    wait_for(host_paths, run, far)
+}
+
+/// `far` is the latest run on another machine that may be meant.
+fn wait_for(host_paths: HostPaths, run: Option<String>, far: Option<RemoteRun>) -> Result<u8> {
     let running = control::running(&host_paths);
     let mut detached =
         Vec::from_iter(Detached::all(&host_paths).filter_map(|it| Some((it.record()?, it))));
@@ -44,6 +56,20 @@ pub fn wait(WaitArgs { run, project }: WaitArgs) -> Result<u8> {
     let own = Vec::from_iter(history::read(&host_paths)?.into_iter().map(|run| run.id));
     let is_meant =
         |id: &String| run.as_ref().map_or_else(|| own.contains(id), |start| id.starts_with(start));
+
+    // Its work is not home yet, so it comes before any run that has ended here.
+    let is_later = |far: &RemoteRun| {
+        let mut here =
+            detached.iter().filter(|(it, folder)| is_meant(&it.run) && !folder.has_ended());
+        here.all(|(record, _)| record.run < far.id().to_string())
+    };
+    if let Some(mut far) = far.filter(is_later) {
+        let status = far.wait(&Console::default())?;
+        return status.map_or_else(
+            || wait_for(far.host_paths.clone(), Some(far.id().to_string()), None),
+            Ok,
+        );
+    }
 
     let is_kept =
         |id: &str| running.iter().any(|it| it.entry.run == id && it.entry.session.is_some());
@@ -94,20 +120,39 @@ fn relay_output(detached: &Detached, preamble: u64) -> io::Result<()> {
     }
 }
 
-pub fn stop(StopArgs { run, all, project }: StopArgs) -> Result<u8> {
+pub fn stop(StopArgs { run, all, forget, project }: StopArgs) -> Result<u8> {
     refuse_in_box("stop")?;
     let host_paths = project.host_paths()?;
-    let boxes = running::candidates(&host_paths, run.as_deref())?;
-    match boxes.len() {
-        0 if !all => {
+    let Candidates { here, mut far } = running::candidates(&host_paths, run.as_deref())?;
+    match (here.len() + far.len(), &far[..]) {
+        (0, _) if !all => {
             bail!(running::none_here(&host_paths).hint("`boxrun ps` lists those of other projects"))
         }
-        2.. if !all => bail!(
+        (2.., _) if !all => bail!(
             Failure::new("more than one box is running here")
                 .hint("name one from `boxrun ps`, or stop them all with --all")
         ),
-        _ => boxes.iter().try_for_each(|one| stop_one(one, &host_paths))?,
+        (_, [run]) if forget => return give_up(run),
+        _ if forget => {
+            bail!(Failure::new("--forget is for a run on another machine").hint("leave it out"))
+        }
+        _ => here.iter().try_for_each(|one| stop_one(one, &host_paths))?,
     }
+    // One machine that is out of reach must not keep the others running.
+    let stop_far = |run: &mut RemoteRun| {
+        let stopped = run
+            .stop(&Console::default())
+            .map(|()| print_line(format!("Run {} has ended.", run.id())));
+        stopped.map_or_else(output::report, |()| 0)
+    };
+    Ok(far.iter_mut().map(stop_far).max().unwrap_or(0))
+}
+
+fn give_up(run: &RemoteRun) -> Result<u8> {
+    if let Some(error) = run.abandon(&Console::default())? {
+        output::say(&Message::new(format!("{} may still have the run: {error:#}", run.on())));
+    }
+    print_line(format!("Run {} is forgotten.", run.id()));
     Ok(0)
 }
 

@@ -28,7 +28,7 @@ impl Fingerprint {
         }));
         variables.sort();
         let rest =
-            (variables, &policy.host_ceiling, &policy.read_ceiling, resolved.unboxed.is_some());
+            (variables, &policy.host_ceilings, &policy.read_ceiling, resolved.unboxed.is_some());
         digests.push(short_digest(format!("{rest:?}").as_bytes()));
         let environment = resolved.environment.iter().map(|it| format!("{it:?}"));
         digests.extend(environment.map(|it| short_digest(it.as_bytes())));

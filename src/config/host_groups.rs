@@ -11,7 +11,7 @@ pub(super) fn check(policy: &Policy, host_paths: &HostPaths) -> Result<(), Failu
     let lists =
         [&policy.allow_hosts, &policy.deny_hosts, &policy.allow_private, &policy.quiet_hosts];
     let own = lists.into_iter().flatten().map(|entry| (&entry.value, &entry.source));
-    let caps = policy.host_ceiling.allow.iter().chain(&policy.host_ceiling.allow_private);
+    let caps = policy.host_ceilings.iter().flat_map(|it| it.allow.iter().chain(&it.allow_private));
     let admins = caps.flat_map(|list| list.iter().map(|pattern| (pattern, &list.source)));
     own.chain(admins).try_for_each(|(pattern, source)| check_one(pattern, source, host_paths))
 }

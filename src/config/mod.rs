@@ -23,6 +23,7 @@ mod path_rules;
 mod profiles;
 #[cfg(test)]
 mod properties;
+mod received;
 mod resolved;
 mod sandbox_json;
 pub mod schema;
@@ -40,6 +41,7 @@ pub use fingerprint::Fingerprint;
 pub use host_paths::HostPaths;
 pub use loader::{claims, load, rules_in};
 pub use profiles::Profile;
+pub use received::received;
 pub use resolved::{BranchOptions, ResolvedPolicy};
 pub use state_key::StateKey;
 pub use target::Target;

@@ -26,8 +26,7 @@ pub fn about(
     if let Some(what) = summary(projects, host_paths) {
         notes.push(format!("only flags widen `strict`, so going on without {what}"));
     }
-    let asked_for = of(Obstacle::Admin).filter(|left| left.what.source != Source::BuiltIn);
-    if let Some(what) = summary(asked_for, host_paths) {
+    if let Some(what) = capped(left_out, host_paths) {
         notes.push(format!("the admin's {} caps {what}", super::ceiling::PATH));
     }
     if let (NetworkMode::Host, Some(rule)) = (*policy.network, policy.deny_hosts.first()) {
@@ -35,6 +34,12 @@ pub fn about(
         notes.push(format!("network mode `host` filters nothing, so no host is denied ({source})"));
     }
     notes.into_iter().map(Message::new).collect()
+}
+
+/// What was asked for, and the admin has taken away.
+pub fn capped(left_out: &[LeftOut], host_paths: &HostPaths) -> Option<String> {
+    let by_admin = left_out.iter().filter(|left| left.obstacle == Obstacle::Admin);
+    summary(by_admin.filter(|left| left.what.source != Source::BuiltIn), host_paths)
 }
 
 pub fn summary<'a>(

@@ -5,10 +5,13 @@ use super::digest::folder_name;
 use super::document::{Document, Role};
 use super::text::Text;
 use crate::failure::Failure;
+use crate::os::raw_path;
 use crate::policy::stack::Family;
 use crate::policy::value::PathSpec;
 use crate::policy::{PolicyLayer, Setting, Source, Sourced, Tier};
+use crate::text::leaked;
 use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -36,18 +39,21 @@ const BUILT_IN: &[(&str, &str)] = embedded!(
     "shared-build-cache"
 );
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Profile {
     BuiltIn {
-        name: &'static str,
-        text: &'static str,
+        #[serde(with = "leaked")]
+        name: leaked::Text,
+        #[serde(with = "leaked")]
+        text: leaked::Text,
     },
     /// One in the user's profile folder.
     User {
         name: String,
+        #[serde(with = "raw_path")]
         path: PathBuf,
     },
-    File(PathBuf),
+    File(#[serde(with = "raw_path")] PathBuf),
 }
 
 impl Profile {

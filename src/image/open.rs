@@ -84,13 +84,24 @@ impl Store {
         &self,
         key: &str,
         name: &str,
-        archive: &Path,
+        (archive, tag): (&Path, Option<&str>),
         progress: &dyn Progress,
     ) -> Result<Image> {
         explained(name, || {
             let local = Local::open(&archive.canonicalize()?)?;
-            self.save(&built_name(key, name), name, self.import_local(local, None, progress)?)
+            self.save(&built_name(key, name), name, self.import_local(local, tag, progress)?)
         })
+    }
+
+    /// Opens the layout or the archive that `written` names. `None` for a registry reference.
+    pub fn open_local(
+        &self,
+        written: &str,
+        base: &Path,
+    ) -> Result<Option<(Local, Option<String>)>> {
+        let open = |named: LocalPath| Ok((Local::open(&named.real(&self.writable)?)?, named.tag));
+        let named = LocalPath::recognize(written, base, &self.host_paths);
+        explained(written, || named.map(open).transpose())
     }
 
     /// A private folder on the store's disk, such as for a builder's archive.

@@ -8,6 +8,6 @@ pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::
     serializer.serialize_bytes(path.as_os_str().as_bytes())
 }
 
-pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
-    Ok(std::ffi::OsStr::from_bytes(<&[u8]>::deserialize(deserializer)?).into())
+pub fn deserialize<'de, D: Deserializer<'de>, P: From<PathBuf>>(from: D) -> Result<P, D::Error> {
+    Ok(PathBuf::from(std::ffi::OsStr::from_bytes(<&[u8]>::deserialize(from)?)).into())
 }

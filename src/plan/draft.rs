@@ -1,5 +1,6 @@
 //! The plan while it is being built, and the helpers that all the steps use.
 
+use super::carried::Carried;
 use super::host::{Found, Host, Resolved};
 use super::isolation::Isolation;
 use super::linux::wsl::Wsl;
@@ -37,6 +38,8 @@ pub struct Draft<'a> {
     pub wsl: Wsl,
     /// `None` for a box that has the host's system folders as they are.
     pub system: Option<Arc<Root>>,
+    /// For a run that another machine has sent.
+    pub carried: Option<Arc<Carried>>,
     /// On macOS, the paths that the box can use even inside a hidden folder: its home, its
     /// temporary folder and its generated files.
     pub always_allowed: MountTree,
@@ -75,6 +78,7 @@ impl<'a> Draft<'a> {
             mount_tree: MountTree::default(),
             wsl: Wsl::default(),
             system: None,
+            carried: None,
             always_allowed: MountTree::default(),
             home: PathBuf::new(),
             scratch: None,

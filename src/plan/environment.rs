@@ -9,7 +9,7 @@ use crate::config::data::{KEYS, SYSTEM};
 use crate::failure::Message;
 use crate::os::variables::path_in;
 use crate::policy::mount_tree::Reason;
-use crate::policy::{Source, Sourced};
+use crate::policy::{Policy, Source, Sourced};
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -70,11 +70,10 @@ pub fn build(
     for (name, value) in for_clients {
         set(name, value, false);
     }
-    for (name, value) in env::vars_os() {
-        if let Some(name) = name.to_str().filter(|name| policy.pass.iter().any(|p| p.matches(name)))
-            && !draft.wsl.blocks_variable(name)
-        {
-            set(name, value, true);
+    let users = draft.carried.as_ref().map_or_else(|| passed(policy), |it| it.variables.clone());
+    for (name, value) in users {
+        if is_passed(policy, &name) && !draft.wsl.blocks_variable(&name) {
+            set(&name, value, true);
         }
     }
     let path = search_path(draft, platform, programs);
@@ -119,6 +118,16 @@ pub fn build(
         }
     }
     variables.into_values().collect()
+}
+
+/// The variables of this process that the policy passes.
+pub fn passed(policy: &Policy) -> Vec<(String, OsString)> {
+    let named = env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
+    named.filter(|(name, _)| is_passed(policy, name)).collect()
+}
+
+fn is_passed(policy: &Policy, name: &str) -> bool {
+    policy.pass.iter().any(|pattern| pattern.matches(name))
 }
 
 /// Whether the variable names an agent's key, or the host that gets one. With a base URL of its own, an

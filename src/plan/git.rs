@@ -25,18 +25,17 @@ pub fn configure(draft: &mut Draft, platform: &dyn Platform, restricted: &mut Re
         [CONFIG, MASKS, IGNORE].map(|usual| platform.generated_path(draft, usual));
     let own = restricted.repositories.at(project);
     let settings = Settings::read(&draft.host_paths.home, own);
-    let ignore_file = draft.locate(&settings.ignore_file());
-    let mut ignore = ignore_file
-        .ok()
-        .and_then(|file| dir::read_file(&file.real, MAX_FILE).ok())
-        .unwrap_or_default();
+    let (identity, mut ignore) = match draft.carried.clone() {
+        Some(it) => (config::parse(&it.git_identity).unwrap_or_default(), it.git_ignore.clone()),
+        None => of_user(draft, &settings),
+    };
     ignore.push(b'\n');
 
     let system =
         settings.all.iter().filter(|setting| setting.applies && setting.scope == Scope::System);
     let mut variables: Vec<_> =
         system.map(|setting| setting.variable.clone()).filter(|v| !v.is_credential()).collect();
-    variables.extend(super::identity::variables(draft, &settings));
+    variables.extend(identity);
     variables.extend(platform.git_settings());
     variables.extend(super::secrets::git_settings(draft.policy));
     variables.extend([
@@ -61,6 +60,13 @@ pub fn configure(draft: &mut Draft, platform: &dyn Platform, restricted: &mut Re
         ]);
     }
     draft.variables.extend(environment.into_iter().map(|(name, value)| (name, value.into())));
+}
+
+/// The user's identity, and their list of what to ignore in every repository.
+pub fn of_user(draft: &mut Draft, settings: &Settings) -> (Vec<Variable>, Vec<u8>) {
+    let file = draft.locate(&settings.ignore_file()).ok();
+    let ignore = file.and_then(|file| dir::read_file(&file.real, MAX_FILE).ok());
+    (super::identity::variables(draft, settings), ignore.unwrap_or_default())
 }
 
 /// Makes each repository ignore its masked and read-only paths, which `git add` and `git clean`

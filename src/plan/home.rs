@@ -6,6 +6,7 @@ mod surroundings;
 
 pub use surroundings::Surroundings;
 
+use super::carried::Carried;
 use super::draft::{Draft, slug};
 use super::host::Found;
 use super::platform::Platform;
@@ -19,6 +20,7 @@ use crate::policy::value::{HomePath, HomeScope};
 use anyhow::{Result, bail};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// The name of the home itself in its [`Home::store`].
 pub const FILES: &str = "home";
@@ -51,6 +53,8 @@ pub struct Home {
     pub briefing: Option<Briefing>,
     /// What has not come along. The user is told when this changes.
     pub notes: Vec<Message>,
+    /// Its files take the place of `copy` and `sync`.
+    pub carried: Option<Arc<Carried>>,
 }
 
 /// What the agent is told about its box.
@@ -123,6 +127,7 @@ pub(super) fn show(draft: &mut Draft, platform: &dyn Platform) -> Result<Home> {
         shown,
         answers,
         notes,
+        carried: draft.carried.clone(),
         ..Home::default()
     })
 }

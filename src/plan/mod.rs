@@ -6,6 +6,7 @@
 
 mod agents;
 mod browser;
+mod carried;
 mod clients;
 mod command;
 mod draft;
@@ -39,6 +40,7 @@ mod verdict;
 mod widening;
 
 pub use browser::host_has_browser;
+pub use carried::{Carried, HomeFile, SentImage};
 pub use enforcement::Enforcement;
 pub use git::ignore_line;
 pub use inventory::{Inventory, Obstacle};

@@ -60,7 +60,9 @@ pub(super) fn build(draft: &mut Draft) -> Network {
     let policy = draft.policy;
     let filter = is_filtered(*policy.network).then(|| HostRules::new(policy));
     let mut network = Network { filter, ..Network::default() };
-    policy.publish.iter().for_each(|published| network.add_published(published.value));
+    // The ports of a run that was sent here are published on the sender's machine.
+    let published = policy.publish.iter().filter(|_| draft.carried.is_none());
+    published.for_each(|published| network.add_published(published.value));
     network.host_ports = policy.reach_ports.iter().map(|port| port.0).collect();
     network.host_ports.sort_unstable();
     network.host_ports.dedup();

@@ -1,5 +1,6 @@
 //! Answers questions about a box without starting it, from the mount tree that would build it.
 
+use super::carried::Carried;
 use super::command::is_visible;
 use super::host::Found;
 use super::programs::{has_program, not_allowed};
@@ -7,14 +8,17 @@ use super::request::Request;
 use super::restrict::Status;
 use super::sequence::{Layout, lay_out};
 use super::verdict::PathVerdict;
+use super::{environment, git};
 use crate::config::{HostPaths, ResolvedPolicy};
 use crate::failure::Message;
+use crate::git::config;
+use crate::git::settings::Settings;
 use crate::policy::mount_tree::Reason;
 use crate::policy::restrictions::Rank;
 use crate::policy::restrictions::Restrictions;
 use anyhow::Result;
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub struct PolicyQuery<'a>(pub(super) Layout<'a>);
 
@@ -41,6 +45,35 @@ impl PolicyQuery<'_> {
 
     pub fn keys(&self) -> &[super::secrets::Whereabouts] {
         &self.0.secrets.whereabouts
+    }
+
+    pub fn secrets(&self) -> &super::secrets::Secrets {
+        &self.0.secrets
+    }
+
+    pub fn home(&self) -> &super::home::Home {
+        &self.0.home
+    }
+
+    /// The hidden files that git tracks.
+    pub fn tracked_and_hidden(&self) -> &[PathBuf] {
+        &self.0.restricted.tracked
+    }
+
+    /// What the box would get from the user's account, but for its keys and its home.
+    pub fn carried(&mut self) -> Carried {
+        let Layout { draft, restricted, secrets, .. } = &mut self.0;
+        let HostPaths { home, project, .. } = draft.host_paths;
+        let settings = Settings::read(home, restricted.repositories.at(project));
+        let (identity, git_ignore) = git::of_user(draft, &settings);
+        let mut variables = environment::passed(draft.policy);
+        variables.retain(|(name, _)| secrets.bindings.iter().all(|it| it.secret.name != *name));
+        Carried {
+            variables,
+            git_identity: config::render(&identity),
+            git_ignore,
+            ..Carried::default()
+        }
     }
 
     pub fn rules(&self) -> &Restrictions {

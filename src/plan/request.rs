@@ -1,10 +1,12 @@
 //! What the caller asks to run, and how that combines with the profile's command.
 
+use super::carried::Carried;
 use super::launch::Variable;
 use crate::policy::Policy;
 use crate::policy::mount_tree::Access;
 use crate::system::Root;
 use crate::system::setup::Setup;
+use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -28,6 +30,8 @@ pub struct Request {
     pub system: Option<Arc<Root>>,
     /// What such a box runs before its command.
     pub setup: Option<Arc<Setup>>,
+    /// For a run that another machine has sent.
+    pub carried: Option<Arc<Carried>>,
 }
 
 impl Request {
@@ -65,7 +69,7 @@ pub struct Bind {
 }
 
 /// A script for `sh -c` that must succeed before the command, in the same box.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Install {
     pub script: String,
     /// The file that defines the script, for the message if it fails.

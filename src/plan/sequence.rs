@@ -58,6 +58,7 @@ pub fn lay_out<'a>(
     let platform = platform_for(host_paths.target);
     let layers = platform.review_layers(host_paths, *resolved.policy.workspace);
     let mut draft = Draft::new(host_paths, resolved, Isolation::of(host_paths, &resolved.policy));
+    draft.carried = request.carried.clone();
     let assumed = || Arc::new(Root::assumed(&resolved.policy));
     draft.system =
         resolved.policy.has_own_system().then(|| request.system.clone().unwrap_or_else(assumed));

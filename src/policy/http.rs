@@ -4,10 +4,11 @@ use super::hosts::HostPattern;
 use super::secret::named_host;
 use super::value::{Invalid, Literal, Shape, TextValue, Value, Words};
 use super::wildcard::Wildcard;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// From the mildest to the strictest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Action {
     Allow,
     Ask,
@@ -15,14 +16,14 @@ pub enum Action {
 }
 
 /// One table. Each is judged by itself, so a further table can only narrow what a box may do.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HttpRules {
     pub host: HostPattern,
     pub rules: Vec<(Action, Route)>,
 }
 
 /// A method and a path, such as `GET /users/*/repos/**`.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Route {
     method: String,
     segments: Vec<String>,

@@ -1,6 +1,7 @@
 //! Path patterns, in gitignore syntax.
 
 use super::value::{Invalid, TextValue};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fmt;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 const MAX_LENGTH: usize = 4096;
 
 /// Where a pattern starts.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Anchor {
     Project,
     /// `~/x`
@@ -30,19 +31,19 @@ pub enum Case {
 }
 
 /// One component of a pattern. Cheap to clone, since each of a few hundred rules holds a full path.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Segment {
     Name(Arc<OsStr>),
     Prefix(String),
     Suffix(String),
-    Glob(Box<glob::Pattern>),
+    Glob(#[serde(with = "crate::text::parsed")] Box<glob::Pattern>),
     /// `**`
     AnyDepth,
     /// `..`, at the start only.
     Up,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Pattern {
     text: String,
     pub anchor: Anchor,

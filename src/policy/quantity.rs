@@ -1,12 +1,13 @@
 //! Values that are numbers: limits and ports.
 
 use super::value::{Invalid, Shape, TextValue};
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::num::NonZeroU16;
 use std::time::Duration;
 
 /// An upper bound. No bound at all is the widest.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Limit<T> {
     At(T),
     #[default]
@@ -30,7 +31,7 @@ impl<T: fmt::Display> fmt::Display for Limit<T> {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Time(pub Duration);
 
 impl TextValue for Time {
@@ -51,7 +52,7 @@ impl fmt::Display for Time {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Count(pub u32);
 
 impl TextValue for Count {
@@ -70,7 +71,7 @@ impl fmt::Display for Count {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Bytes(pub u64);
 
 const UNITS: [(char, u64); 4] = [('T', 1 << 40), ('G', 1 << 30), ('M', 1 << 20), ('K', 1 << 10)];
@@ -101,7 +102,7 @@ impl fmt::Display for Bytes {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Port(pub u16);
 
 impl TextValue for Port {
@@ -121,7 +122,7 @@ impl fmt::Display for Port {
 }
 
 /// A port of the box that appears on the host's loopback.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Published {
     /// Whatever the box listens on.
     Auto,

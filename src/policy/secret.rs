@@ -2,11 +2,12 @@
 
 use super::hosts::{HostPattern, Hosts};
 use super::value::{Invalid, Literal, PathSpec, Shape, TextValue, Value, Variable, Words};
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 pub const GITHUB_HOSTS: [&str; 3] = ["github.com", "api.github.com", "uploads.github.com"];
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Secret {
     /// The box's variable that holds the placeholder.
     pub name: String,
@@ -14,7 +15,7 @@ pub struct Secret {
     pub origin: Origin,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Origin {
     /// The host's variable of the same name.
     Variable,
@@ -115,7 +116,7 @@ impl fmt::Display for Secret {
 }
 
 /// `OWNER/NAME` on GitHub, in lower case.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct GithubRepository(String);
 
 impl TextValue for GithubRepository {

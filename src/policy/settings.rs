@@ -41,11 +41,12 @@ macro_rules! settings {
         }
 
         /// The merged settings of all layers. The default grants nothing but the project.
-        #[derive(Debug, Clone, PartialEq)]
+        #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
         pub struct Policy {
             $($(#[doc = $doc])+ pub $field: $arity<$type>,)+
-            /// The admin's host lists, which also cap the rules that a run adds.
-            pub host_ceiling: HostCeiling,
+            /// Each admin's host lists, which also cap the rules that a run adds. A run on
+            /// another machine has that one's too.
+            pub host_ceilings: Vec<HostCeiling>,
             /// The trees that the admin lets a box read. They also cap implicit mounts, which no
             /// key grants.
             pub read_ceiling: Option<Vec<std::path::PathBuf>>,
@@ -55,9 +56,9 @@ macro_rules! settings {
 
         impl Default for Policy {
             fn default() -> Self {
-                let (host_ceiling, read_ceiling, for_file_tools) = Default::default();
+                let (host_ceilings, read_ceiling, for_file_tools) = Default::default();
                 let mut policy =
-                    Self { $($field: Default::default(),)+ host_ceiling, read_ceiling, for_file_tools };
+                    Self { $($field: Default::default(),)+ host_ceilings, read_ceiling, for_file_tools };
                 $($(policy.$field = Sourced { value: $default, source: Source::BuiltIn };)?)+
                 policy
             }
@@ -261,6 +262,14 @@ impl Policy {
     pub fn has_own_system(&self) -> bool {
         !self.for_file_tools
             && (*self.system == SystemMode::Writable || *self.image != ImageSpec::Host)
+    }
+
+    /// Whether the host can reach this port of the box.
+    pub fn publishes(&self, port: Port) -> bool {
+        self.publish.iter().any(|published| match published.value {
+            Published::Auto => true,
+            Published::Port { inside, .. } => inside == port,
+        })
     }
 }
 

@@ -1,17 +1,21 @@
 //! Where a rule came from.
 
+use crate::os::raw_path;
+use crate::text::leaked;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub enum Source {
     #[default]
     BuiltIn,
     /// A profile that ships with boxrun.
-    Profile(&'static str),
+    Profile(#[serde(with = "leaked")] leaked::Text),
     File {
+        #[serde(with = "raw_path")]
         path: Arc<Path>,
         line: usize,
         tier: Tier,
@@ -20,7 +24,7 @@ pub enum Source {
 }
 
 /// Who wrote a rule.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Tier {
     Profile,
     User,
@@ -57,7 +61,7 @@ impl fmt::Display for Source {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sourced<T> {
     pub value: T,
     pub source: Source,

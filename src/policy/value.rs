@@ -1,6 +1,8 @@
 //! The types of the policy's values, and how each is checked on the way in.
 
 use super::wildcard::Wildcard;
+use crate::os::raw_path;
+use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
@@ -116,6 +118,7 @@ impl Value for bool {
 macro_rules! choice {
     ($name:ident { $($(#[$attribute:meta])* $variant:ident = $text:literal),+ $(,)? }) => {
         #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+        #[derive(serde::Serialize, serde::Deserialize)]
         pub enum $name {
             $($(#[$attribute])* $variant),+
         }
@@ -165,7 +168,7 @@ choice!(SystemMode { #[default] Readonly = "readonly", Writable = "writable" });
 choice!(UserMode { #[default] Own = "self", Root = "root" });
 
 /// What a box has as its root file system.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub enum ImageSpec {
     #[default]
     Host,
@@ -196,7 +199,7 @@ impl fmt::Display for ImageSpec {
 }
 
 /// A program and its arguments.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Words(pub Vec<String>);
 
 impl Value for Words {
@@ -216,7 +219,7 @@ impl fmt::Display for Words {
 }
 
 /// A command for `sh -c`. Empty if there is none.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Script(pub String);
 
 impl Script {
@@ -240,8 +243,8 @@ impl fmt::Display for Script {
 }
 
 /// A path as written: absolute, from `~`, or from the project, perhaps with `{placeholders}`.
-#[derive(Debug, Clone, PartialEq)]
-pub struct PathSpec(pub PathBuf);
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PathSpec(#[serde(with = "raw_path")] pub PathBuf);
 
 impl TextValue for PathSpec {
     fn parse(text: &str) -> Result<Self, Invalid> {
@@ -260,7 +263,7 @@ impl fmt::Display for PathSpec {
 }
 
 /// A path strictly inside a home, kept without its `~/`.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HomePath(pub PathBuf);
 
 impl TextValue for HomePath {
@@ -285,7 +288,7 @@ impl fmt::Display for HomePath {
 }
 
 /// Top-level fields of a JSON file, written with spaces between them.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FileFields {
     pub path: HomePath,
     pub names: Vec<String>,
@@ -307,7 +310,7 @@ impl fmt::Display for FileFields {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HeldFile {
     pub path: HomePath,
     pub text_if_missing: String,
@@ -328,7 +331,7 @@ impl fmt::Display for HeldFile {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum ProgramSpec {
     All,
     Group(String),
@@ -359,7 +362,7 @@ impl fmt::Display for ProgramSpec {
 }
 
 /// A variable's name, in which `*` stands for any text.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct VariablePattern(Wildcard);
 
 impl VariablePattern {
@@ -380,7 +383,7 @@ impl fmt::Display for VariablePattern {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Variable {
     pub name: String,
     pub value: OsString,

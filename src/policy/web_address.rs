@@ -6,12 +6,13 @@
 use super::hosts::Host;
 use super::value::{Invalid, TextValue};
 use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 const MAX_LENGTH: usize = 8000;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct WebAddress {
     text: String,
     is_https: bool,

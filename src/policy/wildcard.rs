@@ -2,10 +2,11 @@
 //!
 //! Path patterns, which also have `?`, `[...]` and `**`, are in [`super::pattern`].
 
+use serde::{Deserialize, Serialize};
 use wildcard::WildcardBuilder;
 
 /// Text in which `*` matches any text, including spaces and slashes. There is no escape.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Wildcard(String);
 
 impl Wildcard {

@@ -4,6 +4,7 @@
 
 use crate::config::HostPaths;
 use crate::os::dir::{self, Dir};
+use crate::workspace::RunId;
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -87,13 +88,18 @@ impl Detached {
         serde_json::from_slice(&bytes).ok().filter(|record: &Record| record.format == FORMAT)
     }
 
-    pub fn note_start(&self, run: String) -> io::Result<()> {
+    pub fn note_start(&self, run: &RunId) -> io::Result<()> {
         let preamble = self.output()?[1].metadata()?.len();
-        self.save(&Record { format: FORMAT, run, preamble, status: None })
+        self.save(&Record { format: FORMAT, run: run.to_string(), preamble, status: None })
     }
 
     pub fn note_exit(&self, status: u8) -> io::Result<()> {
         self.record().map_or(Ok(()), |record| self.save(&Record { status: Some(status), ..record }))
+    }
+
+    /// For a run on another machine, once its output has been copied here.
+    pub fn note_whole(&self, run: &RunId, status: Option<u8>) -> io::Result<()> {
+        self.save(&Record { format: FORMAT, run: run.to_string(), preamble: 0, status })
     }
 
     fn save(&self, record: &Record) -> io::Result<()> {

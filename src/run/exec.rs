@@ -36,12 +36,14 @@ pub struct Exec<'a> {
     /// For a kept box, which ends if it has another policy.
     pub policy: Option<Fingerprint>,
     pub ui: &'a dyn Ui,
+    /// Whether the user is on another machine.
+    pub is_remote: bool,
 }
 
 impl Exec<'_> {
     /// Gives the command's exit status, or `None` if the box ended before it could start.
     pub fn run(self) -> Result<Option<u8>> {
-        let Self { host_paths, running, ui, .. } = self;
+        let Self { host_paths, running, ui, is_remote, .. } = self;
         let Ok(messages) = running.send(host_paths, &Request::Follow, &[], TIMEOUT) else {
             return Ok(None);
         };
@@ -67,7 +69,8 @@ impl Exec<'_> {
             let attend = || {
                 Builder::new().spawn_scoped(threads, || receive_messages(messages, mailbox))?;
                 acp.map(|relay| relay.spawn(threads, done, mailbox)).transpose()?;
-                Session { signals: Some(&signals), terminal, mailbox, ui }.attend(&Command(control))
+                Session { signals: Some(&signals), terminal, mailbox, ui, is_remote }
+                    .attend(&Command(control))
             };
             let outcome = attend();
             done.wake();

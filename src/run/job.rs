@@ -35,6 +35,12 @@ pub struct Keep<'a> {
     pub reload: Reload<'a>,
 }
 
+/// Tells whoever has started a run in the background that its command is about to start.
+pub type OnStart<'a> = &'a dyn Fn(&RunId) -> std::io::Result<()>;
+
+/// Takes whether to be quiet, and whether to be verbose.
+pub type MakeUi = for<'a> fn([bool; 2], OnStart<'a>) -> Box<dyn Ui + 'a>;
+
 pub type Reload<'a> = &'a (dyn Fn(&Path) -> Result<ResolvedPolicy> + Sync);
 
 impl<'a> Job<'a> {
@@ -55,6 +61,9 @@ pub trait Ui {
 
     /// A message that is shown even then.
     fn warn(&self, _: &Message) {}
+
+    /// Passes on what another boxrun has said.
+    fn repeat(&self, _messages: &[u8]) {}
 
     /// Shows that a step which counts files is under way, until the result is dropped.
     fn progress(&self, _doing: &'static str) -> Box<dyn Progress> {

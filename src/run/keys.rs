@@ -3,6 +3,7 @@
 use super::job::Job;
 use crate::net::{Hooks, Interceptor};
 use crate::plan::Plan;
+use crate::plan::secrets::Secrets;
 use crate::secrets::Vault;
 use anyhow::Result;
 use boxrun_sandbox::Command;
@@ -19,13 +20,11 @@ impl Keys {
     /// Reads the secrets, and takes the certificate authority out of the plan.
     pub fn read(job: Job, plan: &mut Plan) -> Result<Self> {
         let (secrets, store) = (&plan.secrets, &plan.home.store);
-        let vault = Vault::open(
-            &secrets.bindings,
-            &secrets.logins,
-            store,
-            job.host_paths,
-            &job.resolved.policy,
-        )?;
+        let Secrets { bindings, logins, lent, .. } = secrets;
+        let vault = match &job.request.carried {
+            Some(carried) => Vault::of_carried(bindings, lent, &carried.keys)?,
+            None => Vault::open(bindings, logins, store, job.host_paths, &job.resolved.policy)?,
+        };
         let (vault, certificates) = (Arc::new(vault), plan.certificates.take());
         let files = certificates.iter().flat_map(|it| it.files.clone()).collect();
         let interceptor =

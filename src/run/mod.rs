@@ -6,6 +6,7 @@
 
 mod accesses;
 mod acp;
+pub mod carry;
 pub mod control;
 pub mod detached;
 mod exec;
@@ -31,29 +32,45 @@ mod workspace;
 
 pub use accesses::AccessRecorder;
 pub use exec::Exec;
-pub use job::{Job, Keep, Progress, Reload, Ui, WayBack};
+pub use job::{Job, Keep, MakeUi, OnStart, Progress, Reload, Silent, Ui, WayBack};
 pub use screen::notification;
-pub use workspace::{Packer, review, with_runnable};
+pub use session::Signals;
+pub use system::OutgoingImage;
+pub use terminal::Terminal;
+pub use workspace::{
+    PackOrder, Packer, PackingBox, Parcels, branch, bring_back, review, with_runnable,
+};
 
 use crate::failure::{Failure, status};
 use crate::plan::Plan;
+use crate::workspace::branch::Checkout;
 use anyhow::Result;
 use boxrun_sandbox::Stdio;
 use input::ReadonlyInput;
 use std::path::Path;
-use workspace::Purpose;
+use workspace::{Purpose, Workspace};
 
 /// Runs the job's command in a box, and gives its exit status.
 pub fn run(job: Job) -> Result<u8> {
     // A clone would be mounted over the file's path.
     let _input = ReadonlyInput::swap_in()?;
-    let with_system = system::open(job)?;
+    let with_system = system::open(job, None)?;
     let job = Job { request: with_system.as_ref().unwrap_or(job.request), ..job };
-    let mut workspace = workspace::open(job, Purpose::Run)?;
+    run_in(workspace::open(job, Purpose::Run)?, job.ui)
+}
+
+/// The same for a job that another machine has sent, with its clone. The work stays in that.
+pub fn run_received(job: Job, checkout: &Checkout) -> Result<u8> {
+    let with_system = system::open(job, Some(&checkout.path()))?;
+    let job = Job { request: with_system.as_ref().unwrap_or(job.request), ..job };
+    run_in(Box::new(workspace::Received::open(job, checkout)?), job.ui)
+}
+
+fn run_in(mut workspace: Box<dyn Workspace + '_>, ui: &dyn Ui) -> Result<u8> {
     let outcome = sequence::run(workspace.as_mut(), Stdio::Inherit);
     let Err(error) = workspace.close() else { return outcome };
     // The box's work is not where the user will look for it, so the run must not count as a success.
-    job.ui.warn(&Failure::message_of(&error));
+    ui.warn(&Failure::message_of(&error));
     outcome.map(|own| if own == 0 { status::REFUSED } else { own })
 }
 

@@ -87,7 +87,8 @@ pub fn run(workspace: &mut dyn Workspace, stdio: Stdio) -> Result<u8> {
             if let Some(sandbox) = sandbox.adjustable() {
                 Builder::new().spawn_scoped(threads, || sandbox.answer_questions(done))?;
             }
-            let session = Session { signals: signals.as_ref(), terminal, mailbox, ui: job.ui };
+            let (ui, is_remote) = (job.ui, job.request.carried.is_some());
+            let session = Session { signals: signals.as_ref(), terminal, mailbox, ui, is_remote };
             session.attend(sandbox.as_ref())
         };
         let outcome = attend().inspect_err(|_| sandbox.kill());

@@ -23,7 +23,7 @@ pub fn block_sigio() -> io::Result<()> {
 
 /// The signals that wait in a queue while a box runs. Once this is dropped, the user can end boxrun
 /// again, as in the long steps that may follow a run.
-pub struct Signals(Queue);
+pub struct Signals(pub Queue);
 
 impl Signals {
     pub fn take() -> io::Result<Self> {
@@ -42,6 +42,8 @@ pub struct Session<'a> {
     pub terminal: Option<Terminal>,
     pub mailbox: &'a Mailbox,
     pub ui: &'a dyn Ui,
+    /// Whether the user's terminal is on another machine, so that its signals come from a process.
+    pub is_remote: bool,
 }
 
 impl Session<'_> {
@@ -86,11 +88,10 @@ impl Session<'_> {
             (SIGCONT, None) => {}
             _ => {
                 // A terminal signals a whole job, and so does a shell when its terminal closes.
-                let to = if from_kernel || signal == SIGHUP {
-                    Recipient::Job
-                } else {
-                    Recipient::Command
-                };
+                let is_typed =
+                    from_kernel || (self.is_remote && matches!(signal, SIGINT | SIGQUIT));
+                let to =
+                    if is_typed || signal == SIGHUP { Recipient::Job } else { Recipient::Command };
                 control.order(Order::Signal(signal as i32, to));
             }
         }

@@ -155,8 +155,12 @@ impl Terminal {
         self.copy_size();
     }
 
+    pub fn size(&self) -> Option<termios::Winsize> {
+        termios::tcgetwinsize(self.screen).ok()
+    }
+
     pub fn copy_size(&self) {
-        if let (Some(master), Ok(size)) = (&self.master, termios::tcgetwinsize(self.screen)) {
+        if let (Some(master), Some(size)) = (&self.master, self.size()) {
             let _ = termios::tcsetwinsize(master, size);
         }
     }

@@ -3,6 +3,7 @@
 use crate::config::data::KEYS;
 use crate::config::short_digest;
 use crate::policy::hosts::{Host, HostPattern};
+use serde::{Deserialize, Serialize};
 
 /// A shorter value is only a filler, such as "none". It could not be scrubbed from replies either,
 /// since it would turn up in them by chance.
@@ -10,7 +11,7 @@ pub const MIN_LENGTH: usize = 8;
 const MARK: &str = "boxrun";
 const TAG_DIGITS: usize = 18;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Owner {
     /// From `[secrets]` or `--secret`.
     User,
@@ -19,7 +20,7 @@ pub enum Owner {
 }
 
 /// It has no `Debug`, so that it cannot end up in a message.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Key {
     /// Where the value is kept: a variable's name, or a file and a JSON pointer.
     pub slot: String,
@@ -37,6 +38,11 @@ impl Key {
         let start = [public_part(&real), &tag(&slot)].concat();
         let placeholder = start.clone() + &"A".repeat(real.len().saturating_sub(start.len()));
         Self { slot, real, placeholder, hosts, owner }
+    }
+
+    /// Otherwise the box has it in a variable.
+    pub fn is_of_login(&self) -> bool {
+        self.slot.starts_with("~/")
     }
 
     pub fn is_for(&self, host: &Host, port: u16) -> bool {

@@ -29,9 +29,12 @@ pub struct Binding {
     pub owner: Owner,
 }
 
+#[derive(Default)]
 pub struct Vault {
     variables: Vec<Key>,
     pub logins: Vec<Login>,
+    /// The keys of logins whose files are on another machine.
+    lent: Vec<Key>,
     /// Tokens from a login in the box that the host's file does not have, by their slots. The file
     /// is beside the box's home, where no box can reach.
     held: PathBuf,
@@ -57,9 +60,27 @@ impl Vault {
         Ok(Self {
             variables: bindings.iter().map(read).collect::<Result<_, Failure>>()?,
             logins: logins.into(),
+            lent: Vec::new(),
             held: store.join("held-tokens-v1.json"),
             locks: host_paths.shared_state().join("login-locks"),
             documents: Mutex::default(),
+        })
+    }
+
+    /// For a run that another machine has sent. No file is read or written.
+    pub fn of_carried(
+        bindings: &[Binding],
+        lent: &[Key],
+        carried: &[Key],
+    ) -> Result<Self, Failure> {
+        let find = |Binding { secret, .. }: &Binding| {
+            let key = carried.iter().find(|key| key.slot == secret.name).cloned();
+            key.ok_or_else(|| Failure::new(format!("the secret {} was not sent", secret.name)))
+        };
+        Ok(Self {
+            variables: bindings.iter().map(find).collect::<Result<_, _>>()?,
+            lent: lent.into(),
+            ..Self::default()
         })
     }
 
@@ -71,7 +92,12 @@ impl Vault {
     /// All that the box has placeholders for.
     pub fn keys(&self) -> Vec<Key> {
         let logins = self.logins.iter().filter(|login| login.is_outside);
-        self.variables.iter().cloned().chain(logins.flat_map(|login| self.keys_of(login))).collect()
+        self.variables
+            .iter()
+            .chain(&self.lent)
+            .cloned()
+            .chain(logins.flat_map(|login| self.keys_of(login)))
+            .collect()
     }
 
     pub fn keys_of(&self, login: &Login) -> Vec<Key> {

@@ -17,6 +17,12 @@ impl RunId {
         Self(format!("{}-{micros:05x}{:x}", stamp.replace('T', "-"), std::process::id()))
     }
 
+    /// `None` unless `text` could be an id, and so is safe as a file's name.
+    pub fn parse(text: &str) -> Option<Self> {
+        let is_plain = text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+        (is_plain && !text.is_empty()).then(|| Self(text.into()))
+    }
+
     /// This project's runs that left something behind, the oldest first.
     pub fn all(host_paths: &HostPaths) -> Vec<Self> {
         let folders =

@@ -13,6 +13,7 @@ mod network;
 mod policy;
 mod programs;
 mod protect;
+mod remote;
 mod review;
 mod running;
 mod secrets;

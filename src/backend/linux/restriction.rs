@@ -4,6 +4,9 @@
 use crate::plan::wsl;
 use std::path::Path;
 
+/// The AppArmor profiles of Docker, Podman, containerd and CRI-O.
+const CONTAINER_PROFILES: [&str; 4] =
+    ["docker-default", "containers-default", "cri-containerd", "crio-default"];
 const APPARMOR_SYSCTL: &str = "kernel.apparmor_restrict_unprivileged_userns";
 /// The sysctls that forbid user namespaces when 0, each with a value that allows them.
 const SYSCTLS: [(&str, u32); 2] =
@@ -56,7 +59,7 @@ impl Restriction {
             // A container on Ubuntu sees the sysctl too. But AppArmor either lets the namespace
             // be made or answers EACCES, and a filter answers EPERM or ENOSYS.
             Self::ContainerSeccomp
-        } else if label.starts_with("docker-default") || label.starts_with("containers-default") {
+        } else if CONTAINER_PROFILES.iter().any(|profile| label.starts_with(profile)) {
             Self::ContainerAppArmor
         } else if sysctl(APPARMOR_SYSCTL) == "1" {
             Self::AppArmor

@@ -10,7 +10,6 @@ use crate::cli::{output, protected};
 use crate::config::{HostPaths, ResolvedPolicy};
 use crate::failure::Failure;
 use crate::run::review;
-use crate::workspace::branch::Checkout;
 use crate::workspace::checkpoint::Checkpoint;
 use crate::workspace::diff::{Contents, FileDiff};
 use crate::workspace::item::Change;
@@ -66,7 +65,7 @@ fn named_run(
     resolved: &ResolvedPolicy,
     selection: &Selection,
 ) -> Result<Option<Choice>> {
-    let of_branches = Vec::from_iter(Checkout::runs(host_paths));
+    let of_branches = branch::runs(host_paths);
     if let Some(named) = &selection.run {
         let run = batch::find_run(Checkpoint::runs(host_paths).chain(of_branches.clone()), named)?;
         let choice = if of_branches.contains(&run) { Choice::Branch } else { Choice::Checkpoint };
@@ -89,7 +88,7 @@ fn latest(host_paths: &HostPaths, paths: &[PathBuf], waiting: &[Change]) -> Resu
     }
     let changed = undo::latest(host_paths, paths);
     let asks_for_waiting = !paths.is_empty() && !waiting.is_empty();
-    let branch = Checkout::runs(host_paths).next();
+    let branch = branch::runs(host_paths).into_iter().next();
     if let Some(run) = branch.filter(|run| Some(run) > changed.as_ref() && !asks_for_waiting) {
         return Ok(Choice::Branch(run));
     }

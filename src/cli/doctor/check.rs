@@ -1,9 +1,9 @@
 //! One line of the doctor's report.
 
 use crate::failure::Failure;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Ok,
@@ -29,13 +29,13 @@ impl Status {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Check {
     pub name: String,
     pub status: Status,
     pub detail: String,
     /// The restriction behind a failure, if it is a known one.
-    pub cause: Option<&'static str>,
+    pub cause: Option<String>,
     pub hints: Vec<String>,
 }
 

@@ -48,7 +48,7 @@ pub fn checks(host_paths: &HostPaths) -> Vec<Check> {
 fn wsl(version: wsl::Version) -> Check {
     match version {
         wsl::Version::One => Check {
-            cause: Some("wsl1"),
+            cause: Some("wsl1".into()),
             hints: vec![wsl::WSL1_FIX.into()],
             ..Check::new("wsl", Status::Failed, wsl::WSL1_CAUSE)
         },
@@ -60,7 +60,7 @@ fn wsl(version: wsl::Version) -> Check {
 
 fn required(name: &str, works: &str, outcome: Result<(), Error>) -> Check {
     let restriction = outcome.as_ref().err().and_then(diagnose::restriction);
-    let cause = restriction.map(|restriction| restriction.name());
+    let cause = restriction.map(|restriction| restriction.name().into());
     Check { cause, ..Check::required(name, works, outcome.map_err(explain)) }
 }
 

@@ -36,10 +36,11 @@ impl Ceiling<'_> {
             let value = hosts.iter().map(|host| host.value.clone()).collect();
             self.source_of(key).map(|source| Sourced { value, source: source.clone() })
         };
-        capped.host_ceiling = HostCeiling {
+        capped.host_ceilings = policy.host_ceilings.clone();
+        capped.host_ceilings.push(HostCeiling {
             allow: list("network.allow", &self.admin.allow_hosts),
             allow_private: list("network.allow_private", &self.admin.allow_private),
-        };
+        });
         capped.read_ceiling = self.file_trees(paths::Use::Read);
         capped
     }

@@ -98,16 +98,29 @@ pub fn apply(
 /// The claims that the user has agreed to.
 pub struct Approvals<'a> {
     trust: Option<Trust>,
+    /// For a run that another machine has sent: the text of each claim that is trusted there.
+    carried: &'a [String],
     host_paths: &'a HostPaths,
 }
 
 impl<'a> Approvals<'a> {
     pub fn read(host_paths: &'a HostPaths) -> Self {
-        Self { trust: Trust::read(host_paths), host_paths }
+        Self { trust: Trust::read(host_paths), carried: &[], host_paths }
+    }
+
+    pub fn carried(host_paths: &'a HostPaths, carried: &'a [String]) -> Self {
+        Self { trust: None, carried, host_paths }
+    }
+
+    /// What [`Self::carried`] takes.
+    pub fn to_carry(&self) -> Result<Vec<String>> {
+        let trusted = claims(self.host_paths)?.into_iter().filter(|claim| self.covers(claim));
+        Ok(trusted.map(|claim| claim.text).collect())
     }
 
     fn covers(&self, claim: &Claim) -> bool {
-        self.trust.as_ref().is_some_and(|trust| trust.covers(claim))
+        self.carried.contains(&claim.text)
+            || self.trust.as_ref().is_some_and(|trust| trust.covers(claim))
     }
 
     pub fn check_pull(&self, reference: &str, source: &Source) -> Result<(), Failure> {

@@ -1,11 +1,13 @@
 //! What a project's environment is, whichever format describes it.
 
 use crate::policy::{PolicyLayer, Source, Sourced};
+use crate::text::leaked;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Environment {
     pub file: PathBuf,
     /// `None` for the host's system.
@@ -14,6 +16,7 @@ pub struct Environment {
     /// The names of the features to install first.
     pub feature_order: Vec<String>,
     /// Ports to publish and hosts to allow.
+    #[serde(skip)]
     pub grants: PolicyLayer,
     pub additions: Additions,
 }
@@ -26,7 +29,7 @@ impl Environment {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Base {
     /// A registry reference.
     Image(String),
@@ -34,7 +37,7 @@ pub enum Base {
 }
 
 /// The paths are absolute, and may lead anywhere. `BuildInputs` checks them.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Build {
     pub dockerfile: Dockerfile,
     pub context: PathBuf,
@@ -42,14 +45,14 @@ pub struct Build {
     pub target: Option<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Dockerfile {
     At(PathBuf),
     Inline(String),
 }
 
 /// What the project's file, a feature and an image's label can each add to a box.
-#[derive(Debug, Default, Clone)]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Additions {
     /// In order. A value may refer to earlier ones, and `None` unsets.
     pub variables: Vec<(String, Option<String>)>,
@@ -60,7 +63,7 @@ pub struct Additions {
 }
 
 /// When a hook runs. The stages are in order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Stage {
     OnCreate,
     UpdateContent,
@@ -71,11 +74,12 @@ pub enum Stage {
     PostAttach,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Hook {
     pub stage: Stage,
     /// Its key in the file.
-    pub name: &'static str,
+    #[serde(with = "leaked")]
+    pub name: leaked::Text,
     /// Programs with their arguments, which run at the same time.
     pub commands: Vec<Vec<String>>,
     pub source: Source,
@@ -91,19 +95,19 @@ pub fn in_shell(script: String) -> Vec<String> {
     vec!["/bin/sh".into(), "-c".into(), "--".into(), script]
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Terminal {
     pub name: String,
     pub command: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FeatureRequest {
     pub id: FeatureId,
     pub options: BTreeMap<String, String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum FeatureId {
     Registry(String),
     Folder(PathBuf),

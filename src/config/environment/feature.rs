@@ -5,6 +5,7 @@ use super::devcontainer::Reader;
 use super::{inside, json, variables};
 use crate::config::text::Text;
 use crate::failure::Failure;
+use crate::policy::mount_tree::follow;
 use crate::policy::{Source, Sourced};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -33,7 +34,20 @@ impl Feature {
     }
 
     pub fn in_project(folder: &Path, of: &Environment, project: &Path) -> Result<Self, Failure> {
-        Self::parse(inside::text(&folder.join(NAME), project)?, of, project)
+        Self::in_clone(folder, of, [project, project])
+    }
+
+    /// Like [`Self::in_project`], while the project's files are still in `clone`.
+    pub fn in_clone(
+        folder: &Path,
+        of: &Environment,
+        [project, clone]: [&Path; 2],
+    ) -> Result<Self, Failure> {
+        let mut file = folder.join(NAME);
+        follow(&mut file, [project, clone]);
+        let (text, mut file) = inside::text(&file, clone)?;
+        follow(&mut file, [clone, project]);
+        Self::parse((text, file), of, project)
     }
 
     /// Only the project's own features may depend on its folders.

@@ -1,10 +1,11 @@
 //! Finds the file that describes a project's environment.
 
-use super::description::Environment;
+use super::description::{Base, Environment, FeatureId};
 use super::{cursor, devcontainer, inside, json};
 use crate::config::HostPaths;
 use crate::failure::{Failure, Message};
 use crate::os::dir;
+use crate::policy::mount_tree::follow;
 use std::path::{Path, PathBuf};
 
 /// The first that exists counts.
@@ -26,6 +27,25 @@ fn candidates(project: &Path) -> Vec<PathBuf> {
 impl Environment {
     /// `None` if the project describes none.
     pub fn find(host_paths: &HostPaths) -> Result<Option<Self>, Failure> {
+        Self::read(host_paths, &host_paths.project)
+    }
+
+    /// The same for a box that has the project at `seen_at`, on another machine. A build stays
+    /// behind, since its image is sent instead.
+    pub fn find_for_clone(host_paths: &HostPaths, seen_at: &Path) -> Result<Option<Self>, Failure> {
+        let Some(mut environment) = Self::read(host_paths, seen_at)? else { return Ok(None) };
+        let moved = [&*host_paths.project, seen_at];
+        follow(&mut environment.file, moved);
+        for feature in &mut environment.features {
+            if let FeatureId::Folder(folder) = &mut feature.value.id {
+                follow(folder, moved);
+            }
+        }
+        environment.base.take_if(|base| matches!(base.value, Base::Build(_)));
+        Ok(Some(environment))
+    }
+
+    fn read(host_paths: &HostPaths, seen_at: &Path) -> Result<Option<Self>, Failure> {
         let project = &host_paths.project;
         let path = match &candidates(project)[..] {
             [] => return Ok(None),
@@ -40,7 +60,7 @@ impl Environment {
         let (text, file) = inside::text(&path, project)?;
         let environment = json::read(&text, |top| match path.ends_with(cursor::NAME) {
             true => cursor::read(top, project),
-            false => devcontainer::read(top, project, file.parent().unwrap_or(project)),
+            false => devcontainer::read(top, seen_at, file.parent().unwrap_or(project)),
         })?;
         Ok(Some(Self { file, ..environment }))
     }

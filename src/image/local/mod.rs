@@ -12,9 +12,13 @@ use crate::failure::Failure;
 use crate::os::dir::{Dir, if_present};
 use anyhow::Result;
 use files::Files;
+use rustix::fs::FileType;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+/// As in `blobs/sha256`.
+const LAYOUT_DEPTH: usize = 2;
 
 /// An image's file or folder, open but not yet read.
 pub enum Local {
@@ -54,6 +58,27 @@ impl Local {
                 Err(catalog::missing().into())
             }
         }
+    }
+
+    /// The image as one file. A layout's is written at `spare`, and no link in it is followed.
+    pub fn into_archive(self, spare: &Path) -> Result<File> {
+        let top = match self {
+            Self::Archive(file) => return Ok(file),
+            Self::Folder(folder) => folder,
+        };
+        let mut archive = tar::Builder::new(File::create(spare)?);
+        let mut folders = vec![(PathBuf::new(), top)];
+        while let Some((path, folder)) = folders.pop() {
+            for (name, kind) in folder.entries()? {
+                if kind == FileType::RegularFile {
+                    archive.append_file(path.join(&name), &mut folder.file(&name)?)?;
+                } else if kind == FileType::Directory && path.iter().count() < LAYOUT_DEPTH {
+                    folders.push((path.join(&name), folder.child(&name)?));
+                }
+            }
+        }
+        archive.finish()?;
+        Ok(File::open(spare)?)
     }
 
     /// Finds the image with this tag, or the only one. `scratch` must outlive the result.

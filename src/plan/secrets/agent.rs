@@ -13,7 +13,7 @@ use crate::policy::secret::{Origin, Secret, named_host};
 use crate::policy::value::{NetworkMode, SecretsMode};
 use crate::policy::web_address::WebAddress;
 use crate::policy::{Policy, Source, Sourced};
-use crate::secrets::{Login, Owner, is_secret};
+use crate::secrets::{Key, Login, Owner, is_secret};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
@@ -80,11 +80,24 @@ pub fn add_keys(draft: &mut Draft, home: &Home, environment: &[Variable], secret
             let (detail, source) =
                 (format!("for {}", known.hosts.join(", ")), policy.agent_secrets.source.clone());
             secrets.whereabouts.push(match moved {
-                Ok(_) => Whereabouts { key, is_inside: false, detail, source },
+                Ok(_) => Whereabouts { key, is_inside: false, is_forced: false, detail, source },
                 Err(why) => report_inside(draft, key, why),
             });
         }
         secrets.logins.push(login);
+    }
+}
+
+/// The sender of a run has found the agent's keys and their hosts, as [`add_keys`] does.
+pub fn add_carried_keys(policy: &Policy, keys: &[Key], secrets: &mut Secrets) {
+    for key in keys.iter().filter(|key| key.owner == Owner::Agent) {
+        if key.is_of_login() {
+            secrets.lent.push(key.clone());
+        } else {
+            let (name, hosts) = (key.slot.clone(), key.hosts.clone());
+            let value = Secret { name, hosts, origin: Origin::Variable };
+            secrets.bind(Sourced { value, source: policy.agent_secrets.source.clone() }, key.owner);
+        }
     }
 }
 
@@ -128,6 +141,7 @@ fn other_host(
 }
 
 fn report_inside(draft: &mut Draft, key: String, why: Inside) -> Whereabouts {
+    let is_forced = matches!(why, Inside::Forced(_));
     let why = match why {
         Inside::ByChoice(why) => why.into(),
         Inside::Forced(why) => {
@@ -139,6 +153,7 @@ fn report_inside(draft: &mut Draft, key: String, why: Inside) -> Whereabouts {
     Whereabouts {
         key,
         is_inside: true,
+        is_forced,
         detail: format!("since {why}"),
         source: draft.policy.agent_secrets.source.clone(),
     }

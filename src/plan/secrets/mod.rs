@@ -49,13 +49,17 @@ pub(super) fn decide(
             Failure::new(cause).hint("use --net public, which also reaches every public host")
         );
     }
-    agent::add_keys(draft, home, environment, &mut secrets);
+    match draft.carried.clone() {
+        Some(carried) => agent::add_carried_keys(policy, &carried.keys, &mut secrets),
+        None => agent::add_keys(draft, home, environment, &mut secrets),
+    }
 
     for Binding { secret, .. } in &secrets.bindings {
         let detail = format!("for {}", secret.host_list());
         secrets.whereabouts.push(Whereabouts {
             key: secret.name.clone(),
             is_inside: false,
+            is_forced: false,
             detail,
             source: secret.source.clone(),
         });

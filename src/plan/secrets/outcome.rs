@@ -5,12 +5,14 @@ use crate::policy::http::HttpRules;
 use crate::policy::secret::{GithubRepository, Secret, named_host};
 use crate::policy::wildcard::Wildcard;
 use crate::policy::{Source, Sourced};
-use crate::secrets::{Binding, Login, Owner};
+use crate::secrets::{Binding, Key, Login, Owner};
 
 #[derive(Clone, Default)]
 pub struct Secrets {
     pub bindings: Vec<Binding>,
     pub logins: Vec<Login>,
+    /// The keys of logins whose files are on another machine.
+    pub lent: Vec<Key>,
     pub rules: Vec<Sourced<HttpRules>>,
     /// The full names of the refs that may be pushed.
     pub push: Vec<Wildcard>,
@@ -28,6 +30,8 @@ pub struct Secrets {
 pub struct Whereabouts {
     pub key: String,
     pub is_inside: bool,
+    /// Whether it is inside against the policy's wish.
+    pub is_forced: bool,
     /// Why it is inside, or for which hosts it is outside.
     pub detail: String,
     pub source: Source,
@@ -48,7 +52,8 @@ impl Secrets {
             .bindings
             .iter()
             .flat_map(|it| &it.secret.hosts)
-            .chain(logins.flat_map(|it| &it.hosts));
+            .chain(logins.flat_map(|it| &it.hosts))
+            .chain(self.lent.iter().flat_map(|it| &it.hosts));
         bound.chain(self.rules.iter().map(|table| &table.host)).cloned().chain(endpoints).collect()
     }
 }

@@ -2,9 +2,10 @@
 
 use super::HostPattern;
 use crate::policy::Sourced;
+use serde::{Deserialize, Serialize};
 
 /// The admin's host lists. A list that is present, even if empty, caps every allow rule.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct HostCeiling {
     pub allow: Option<Sourced<Vec<HostPattern>>>,
     pub allow_private: Option<Sourced<Vec<HostPattern>>>,

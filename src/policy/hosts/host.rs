@@ -2,13 +2,14 @@
 
 use super::address;
 use crate::policy::value::{Invalid, TextValue};
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 
 /// Bounds the input to IDNA. No valid name is this long, even in Unicode.
 const MAX_TEXT: usize = 1024;
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Host {
     /// Lower-case ASCII, with no dot at the end.
     Name(String),

@@ -4,10 +4,11 @@ use super::{Host, address};
 use crate::policy::quantity::Port;
 use crate::policy::value::{Invalid, TextValue};
 use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::net::IpAddr;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Hosts {
     /// `*`
     Any,
@@ -20,7 +21,7 @@ pub enum Hosts {
     Group(String),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Ports {
     /// No port was written: 80 and 443 in an allow rule, every port in a deny rule.
     Unnamed,
@@ -28,7 +29,7 @@ pub enum Ports {
     All,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HostPattern {
     pub hosts: Hosts,
     pub ports: Ports,

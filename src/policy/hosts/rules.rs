@@ -50,13 +50,25 @@ struct Cap {
     refusal: Reason,
 }
 
+/// One admin's lists.
+#[derive(Debug, Clone)]
+struct Caps {
+    public: Option<Cap>,
+    private: Option<Cap>,
+}
+
+impl Caps {
+    fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.public.iter().chain(&self.private).flat_map(|cap| &cap.rules)
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct HostRules {
     mode: Sourced<NetworkMode>,
     allow: Vec<Rule>,
     deny: Vec<Rule>,
-    cap: Option<Cap>,
-    private_cap: Option<Cap>,
+    caps: Vec<Caps>,
 }
 
 impl HostRules {
@@ -79,8 +91,10 @@ impl HostRules {
             mode: policy.network.clone(),
             allow: rules("allow", &policy.allow_hosts, false),
             deny: rules("deny", &policy.deny_hosts, false),
-            cap: cap("allow", &policy.host_ceiling.allow, false),
-            private_cap: cap("allow_private", &policy.host_ceiling.allow_private, true),
+            caps: Vec::from_iter(policy.host_ceilings.iter().map(|ceiling| Caps {
+                public: cap("allow", &ceiling.allow, false),
+                private: cap("allow_private", &ceiling.allow_private, true),
+            })),
         };
         hosts.allow.extend(rules("allow_private", &policy.allow_private, true));
         if *policy.network_defaults {
@@ -99,7 +113,7 @@ impl HostRules {
 
     /// The groups, without their `@`, that any list names and that are not expanded yet.
     pub fn groups(&self) -> BTreeSet<&str> {
-        let caps = self.cap.iter().chain(&self.private_cap).flat_map(|cap| &cap.rules);
+        let caps = self.caps.iter().flat_map(Caps::rules);
         let rules = self.allow.iter().chain(&self.deny).chain(caps);
         let groups = rules.filter_map(|rule| match &rule.pattern.hosts {
             Hosts::Group(name) => Some(name.as_str()),
@@ -141,7 +155,8 @@ impl HostRules {
 
     /// Replaces `@group` with its members in every list, including the admin's.
     pub fn expand(&mut self, group: &str, public: &[HostPattern], private_too: &[HostPattern]) {
-        let caps = self.cap.iter_mut().chain(&mut self.private_cap).map(|cap| &mut cap.rules);
+        let caps = self.caps.iter_mut().flat_map(|it| it.public.iter_mut().chain(&mut it.private));
+        let caps = caps.map(|cap| &mut cap.rules);
         let group = Hosts::Group(group.into());
         for rules in caps.chain([&mut self.allow, &mut self.deny]) {
             let named: Vec<_> = rules.extract_if(.., |rule| rule.pattern.hosts == group).collect();
@@ -202,11 +217,9 @@ impl HostRules {
             _ => scope == Scope::Private && rule.private && rule.pattern.allows(host, Some(port)),
         };
         let rule = self.allow.iter().find(names_it).ok_or(Reason::built_in(refusal))?;
-        let mut admins = self.private_cap.iter().chain(&self.cap).flat_map(|cap| &cap.rules);
-        match &self.private_cap {
-            Some(cap) if !admins.any(|rule| names_it(&rule)) => Err(cap.refusal.clone()),
-            _ => Ok(rule.reason.clone()),
-        }
+        let mut unlisted = self.caps.iter().filter(|caps| !caps.rules().any(|it| names_it(&it)));
+        let cap = unlisted.find_map(|caps| caps.private.as_ref());
+        cap.map_or_else(|| Ok(rule.reason.clone()), |cap| Err(cap.refusal.clone()))
     }
 
     fn named(&self, host: &Host, port: Option<u16>) -> Verdict {
@@ -222,11 +235,9 @@ impl HostRules {
             (NetworkMode::Public, None) => by_mode(),
             (_, None) => return Err(Reason::new(NOT_ALLOWED, &self.mode.source)),
         };
-        let mut admins = self.cap.iter().chain(&self.private_cap).flat_map(|cap| &cap.rules);
-        match &self.cap {
-            Some(cap) if !admins.any(|rule| allows(&rule)) => Err(cap.refusal.clone()),
-            _ => Ok(reason),
-        }
+        let mut unlisted = self.caps.iter().filter(|caps| !caps.rules().any(|it| allows(&it)));
+        let cap = unlisted.find_map(|caps| caps.public.as_ref());
+        cap.map_or(Ok(reason), |cap| Err(cap.refusal.clone()))
     }
 
     /// The verdict of the deny rules alone.

@@ -118,8 +118,10 @@ fn each_resolved_address_is_judged() {
 #[test]
 fn the_admins_lists_cap_every_rule_and_those_added_later() {
     let mut policy = policy(NetworkMode::Public, "*:* 10.0.0.0/8", "", "w.a.test v.a.test");
-    policy.host_ceiling.allow = Some(sourced(patterns("*.a.test @packages")));
-    policy.host_ceiling.allow_private = Some(sourced(patterns("w.a.test")));
+    policy.host_ceilings.push(super::HostCeiling {
+        allow: Some(sourced(patterns("*.a.test @packages"))),
+        allow_private: Some(sourced(patterns("w.a.test"))),
+    });
     let mut rules = HostRules::new(&policy);
     rules.allow(patterns("late.test").remove(0), Reason::built_in("added"), true);
     assert_eq!(Vec::from_iter(rules.groups()), ["packages"]);

@@ -13,6 +13,7 @@ use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// An entry whose socket accepts no connection after this long was left by a killed run.
@@ -21,6 +22,8 @@ const ABANDONED: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub struct RunningBox {
     pub entry: RunInfo,
+    /// For a box on another machine: opens a connection to its supervisor.
+    pub far: Option<Arc<dyn Fn() -> io::Result<UnixStream>>>,
 }
 
 /// The running boxes of all projects, the oldest first. Removes what killed runs have left.
@@ -38,7 +41,7 @@ fn examine(folder: &Dir, name: &OsStr) -> Option<RunningBox> {
     let entry = serde_json::from_slice::<RunInfo>(&bytes).ok();
     match connect(folder, run).map_err(|error| error.kind()) {
         Err(ErrorKind::ConnectionRefused | ErrorKind::NotFound) => {}
-        _ => return entry.map(|entry| RunningBox { entry }),
+        _ => return entry.map(|entry| RunningBox { entry, far: None }),
     }
     // A run that is starting does not listen yet.
     let pid = entry.and_then(|entry| Pid::from_raw(entry.pid.try_into().ok()?));
@@ -73,7 +76,10 @@ impl RunningBox {
         descriptors: &[BorrowedFd],
         timeout: Duration,
     ) -> io::Result<Connection> {
-        let stream = connect(&Dir::open(&folder(host_paths))?, &self.entry.run)?;
+        let stream = match &self.far {
+            Some(connect) => connect()?,
+            None => connect(&Dir::open(&folder(host_paths))?, &self.entry.run)?,
+        };
         let mut connection = Connection::new(stream, timeout)?;
         connection.send(request, descriptors).map(|()| connection)
     }

@@ -69,6 +69,13 @@ pub enum Request {
     Follow,
     /// Gives the `Missed` since the last `Exec`, if the box records accesses.
     Missed,
+    /// If this port of the box is published, new TCP sockets in the box's network come with the reply:
+    /// one for IPv4, and perhaps one for IPv6.
+    Sockets {
+        port: u16,
+    },
+    /// Gives the ports that the box listens on, as `BTreeSet<u16>`.
+    Listening,
     Stop,
 }
 

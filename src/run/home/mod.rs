@@ -3,6 +3,7 @@
 mod answers;
 mod backups;
 mod briefing;
+mod carried;
 mod claim;
 mod fields;
 mod live_sync;

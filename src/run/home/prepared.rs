@@ -5,14 +5,14 @@ use super::make_room::{displace, ensure_folder};
 use super::records::Records;
 use super::settings::SettingsFile;
 use super::sync::{Login, Phase};
-use super::{answers, backups, briefing, claim, live_sync, packaged_etc};
+use super::{answers, backups, briefing, carried, claim, live_sync, packaged_etc};
 use crate::config::data::HOMES;
 use crate::failure::{Failure, Message};
 use crate::git;
 use crate::os::dir::{self, Dir, if_present};
 use crate::os::waker::Waker;
 use crate::plan::home::{self as planned, FILES, Transfer};
-use crate::plan::identity;
+use crate::plan::{HomeFile, identity};
 use crate::policy::mount_tree::Kind;
 use crate::run::job::Ui;
 use crate::run::mailbox::Mailbox;
@@ -54,6 +54,10 @@ impl<'a> Home<'a> {
             Dir::open_parent(path)
                 .and_then(|(folder, name)| make_file(&folder, name, text))
                 .with_context(|| format!("cannot create {}", path.display()))?;
+        }
+        for file in plan.carried.iter().flat_map(|it| &it.home) {
+            let cannot = || format!("cannot write ~/{} in the box", file.inside.display());
+            carried::plant(&home.files, file).with_context(cannot)?;
         }
         let mut notes = plan.notes.clone();
         for file in &plan.copy {
@@ -135,6 +139,11 @@ impl<'a> Home<'a> {
         if self.plan.surroundings.is_some() && !self.plan.temporary {
             let _ = answers::remember(self.plan, &self.files, self.plan.has_real_keys);
         }
+    }
+
+    /// For a run on another machine.
+    pub fn to_carry(&self) -> io::Result<Vec<HomeFile>> {
+        carried::collect(&self.files)
     }
 
     pub fn has_logins(&self) -> bool {

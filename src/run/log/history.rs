@@ -7,6 +7,7 @@ use super::record::{
 use crate::config::HostPaths;
 use crate::failure::Failure;
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 
 #[derive(Default)]
 pub struct Run {
@@ -47,9 +48,38 @@ pub fn decisions(host_paths: &HostPaths) -> Result<Vec<(String, Decision)>, Fail
     Ok(decisions.collect())
 }
 
+/// One run's lines, for [`adopt`] and [`read_with`] on the machine that has sent it.
+pub fn export(host_paths: &HostPaths, run: &str) -> Result<Vec<u8>, Failure> {
+    Ok(render(lines(host_paths)?.into_iter().filter(|line| line.run == run)))
+}
+
+/// Adds what another machine has logged of `run`.
+pub fn adopt(host_paths: &HostPaths, run: &str, exported: &[u8]) -> io::Result<()> {
+    LogFile::of(host_paths).append(&render(of_run(run, exported)))
+}
+
+/// That machine has no say about other runs, or about decisions.
+fn of_run(run: &str, exported: &[u8]) -> impl Iterator<Item = Line> {
+    let lines = exported.split(|&byte| byte == b'\n').filter_map(parse);
+    lines.filter(move |it| {
+        it.format == FORMAT && it.run == run && !matches!(it.record, Record::Decision(_))
+    })
+}
+
+fn render(lines: impl Iterator<Item = Line>) -> Vec<u8> {
+    String::from_iter(lines.flat_map(|line| serde_json::to_string(&line)).map(|it| it + "\n"))
+        .into()
+}
+
 /// This project's runs, the oldest first.
 pub fn read(host_paths: &HostPaths) -> Result<Vec<Run>, Failure> {
-    let of_runs = lines(host_paths)?.into_iter().filter(|line| !line.run.is_empty());
+    read_with(host_paths, &[])
+}
+
+/// The same, with the exported lines of runs that are still on other machines.
+pub fn read_with(host_paths: &HostPaths, far: &[(String, Vec<u8>)]) -> Result<Vec<Run>, Failure> {
+    let far = far.iter().flat_map(|(run, exported)| of_run(run, exported));
+    let of_runs = lines(host_paths)?.into_iter().chain(far).filter(|line| !line.run.is_empty());
     let mut runs = BTreeMap::<String, Run>::new();
     for Line { run: id, time, record, .. } in of_runs {
         let new = || Run { id: id.clone(), started: time.clone(), ..Run::default() };

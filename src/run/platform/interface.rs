@@ -100,6 +100,9 @@ pub trait Adjustable: Sync {
     /// Whether a login has named this port for its callback.
     fn is_login_port(&self, port: u16) -> bool;
 
+    /// New TCP sockets in the box's network: one for IPv4, and one for IPv6 if it has that.
+    fn sockets(&self) -> Vec<OwnedFd>;
+
     fn listening_ports(&self) -> BTreeSet<u16>;
 
     /// Whether each `listen` is reported. Otherwise the ports must be polled.

@@ -81,7 +81,8 @@ impl<'a> Service<'a> {
     {
         let policy = &self.resolved.policy;
         let has_it = policy.settings().iter().any(|setting| setting.value == *grant);
-        if has_it || *policy.network == NetworkMode::Host {
+        let is_senders = self.request.carried.is_some() && matches!(grant, Setting::Publish(_));
+        if has_it || is_senders || *policy.network == NetworkMode::Host {
             return Ok(());
         }
         let mut ports = Ports::default();
@@ -117,12 +118,8 @@ impl<'a> Service<'a> {
 
 /// Whether this port of the box leads to the host, or the host's to it.
 pub(super) fn is_forwarded(policy: &Policy, port: Port) -> bool {
-    let publishes = |published: &Published| match published {
-        Published::Auto => true,
-        Published::Port { inside, .. } => *inside == port,
-    };
     *policy.network == NetworkMode::Host
-        || policy.publish.iter().any(|published| publishes(published))
+        || policy.publishes(port)
         || policy.reach_ports.iter().any(|reached| reached.value == port)
 }
 

@@ -16,13 +16,14 @@ use crate::failure::{Failure, Message};
 use crate::os::waker::Waker;
 use crate::plan;
 use crate::policy::Setting;
+use crate::policy::quantity::Port;
 use anyhow::Result;
 use boxrun_sandbox::Order;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::thread::{self, Scope};
 use timers::Timers;
@@ -105,7 +106,7 @@ impl<'a> Service<'a> {
         &mut self,
         request: Request,
         descriptors: Vec<OwnedFd>,
-        client: Connection,
+        mut client: Connection,
         threads: &'s Scope<'s, '_>,
     ) where
         'a: 's,
@@ -141,6 +142,19 @@ impl<'a> Service<'a> {
                 let attempts = self.accesses.map(AccessRecorder::take).unwrap_or_default();
                 let query = plan::query_of(self.host_paths, &self.resolved, self.request);
                 reply(client, query.map(|mut query| query.missed(&attempts)));
+            }
+            Request::Sockets { port } => {
+                let is_published = self.resolved.policy.publishes(Port(port));
+                let sandbox = self.sandbox.adjustable().filter(|_| is_published);
+                let sockets = sandbox.map(|it| it.sockets()).unwrap_or_default();
+                let _ =
+                    client.send(&Reply::Ok(()), &Vec::from_iter(sockets.iter().map(AsFd::as_fd)));
+            }
+            Request::Listening => {
+                let mut ports =
+                    self.sandbox.adjustable().map(|it| it.listening_ports()).unwrap_or_default();
+                self.resolved.policy.reach_ports.iter().for_each(|port| _ = ports.remove(&port.0));
+                reply(client, Ok(ports));
             }
             Request::Stop => {
                 self.stop(None);

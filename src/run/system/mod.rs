@@ -1,7 +1,10 @@
 //! Gets a run's own system ready: the image, if it has one, and the mounts.
 
 mod image;
+mod outgoing;
 mod project;
+
+pub use outgoing::OutgoingImage;
 
 use super::job::Job;
 use crate::config::environment;
@@ -12,10 +15,13 @@ use crate::policy::value::ImageSpec;
 use crate::system::setup::Setup;
 use crate::system::{self, Layer, Root};
 use anyhow::Result;
+use std::path::Path;
 use std::sync::Arc;
 
 /// The job's request with its system mounted. `None` for a box that has the host's as it is.
-pub fn open(job: Job) -> Result<Option<Request>> {
+///
+/// With `clone`, the project's files are there, and not yet at its path.
+pub fn open(job: Job, clone: Option<&Path>) -> Result<Option<Request>> {
     let Job { host_paths, resolved, request, ui, .. } = job;
     if !resolved.policy.has_own_system() {
         return Ok(None);
@@ -27,7 +33,7 @@ pub fn open(job: Job) -> Result<Option<Request>> {
         (ImageSpec::Named(written), _) => (Some(image::named(job, written)?), None),
         (ImageSpec::Project, environment) => {
             let environment = environment.as_ref().ok_or_else(environment::missing)?;
-            project::prepare(job, environment).map(|(image, rest)| (image, Some(rest)))?
+            project::prepare(job, environment, clone).map(|(image, rest)| (image, Some(rest)))?
         }
     };
     let layer = Layer::over(host_paths, image.as_ref());

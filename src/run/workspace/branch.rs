@@ -5,11 +5,14 @@ use super::interface::{Prepared, Purpose, Workspace};
 use crate::config::environment::{CURSOR_FILE, Environment};
 use crate::config::{HostPaths, ResolvedPolicy, Target};
 use crate::failure::{Failure, Message};
-use crate::plan::{self, Install, Plan, Request};
+use crate::plan::{self, Install, Plan, PolicyQuery, Request};
 use crate::run::job::Job;
-use crate::workspace::branch::{Checkout, Filled, History, Mounted, Origin, Recipe, Record, Start};
+use crate::workspace::branch::{
+    Checkout, Dependencies, Filled, History, Mounted, Origin, Recipe, Record, Start,
+};
 use crate::workspace::gc::projects;
 use anyhow::{Context, Result, bail};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 pub struct Branch<'a> {
@@ -63,13 +66,8 @@ impl<'a> Branch<'a> {
                 (None, host_paths.in_clone(&checkout.path()), resolved.in_clone(host_paths))
             }
             Target::Linux => {
-                let mounted = mount(host_paths, &checkout, &filled, note)?;
-                // The clone lacks a folder in which nothing is tracked.
-                let HostPaths { cwd, project, .. } = host_paths;
-                let has_cwd = cwd.canonicalize().is_ok_and(|real| real == *cwd && real.is_dir());
-                let cwd = if has_cwd { cwd } else { project }.clone();
-                let host_paths = HostPaths { cwd, ..host_paths.clone() };
-                (Some((mounted, checkout.path())), host_paths, resolved.clone())
+                let mounted = mount(host_paths, &checkout, &filled.dependencies, note)?;
+                (Some((mounted, checkout.path())), in_mounted_clone(host_paths), resolved.clone())
             }
         };
         Ok(Self {
@@ -99,11 +97,9 @@ impl Workspace for Branch<'_> {
 
     /// With this record, the next run can bring the work back if this one is killed.
     fn prepare(&mut self, plan: &Plan) -> Result<Prepared> {
-        let hidden = plan.restricted.tracked.iter();
-        let hidden = hidden.filter_map(|path| path.strip_prefix(&self.host_paths.project).ok());
         let record = Record {
             parts: self.filled.parts.clone(),
-            hidden: hidden.map(Into::into).collect(),
+            hidden: from_top(&plan.restricted.tracked, &self.host_paths),
             overlaid: self
                 .filled
                 .dependencies
@@ -131,7 +127,23 @@ impl Workspace for Branch<'_> {
     }
 }
 
-fn find_start(resolved: &ResolvedPolicy, origin: &Origin) -> Result<Start> {
+/// The clone lacks a folder in which nothing is tracked, so the box may have to start at the top.
+pub(super) fn in_mounted_clone(host_paths: &HostPaths) -> HostPaths {
+    let HostPaths { cwd, project, .. } = host_paths;
+    let has_cwd = cwd.canonicalize().is_ok_and(|real| real == *cwd && real.is_dir());
+    HostPaths { cwd: if has_cwd { cwd } else { project }.clone(), ..host_paths.clone() }
+}
+
+/// Those of `paths` that are in the project, as a [`Record`] has them.
+pub fn from_top(paths: &[PathBuf], host_paths: &HostPaths) -> Vec<OsString> {
+    paths
+        .iter()
+        .filter_map(|path| path.strip_prefix(&host_paths.project).ok())
+        .map(Into::into)
+        .collect()
+}
+
+pub fn find_start(resolved: &ResolvedPolicy, origin: &Origin) -> Result<Start> {
     let start = origin.start(resolved.branch.name.as_deref())?;
     if let Some(from) = &start.from
         && resolved.branch.uncommitted
@@ -145,7 +157,7 @@ fn find_start(resolved: &ResolvedPolicy, origin: &Origin) -> Result<Start> {
     Ok(start)
 }
 
-fn describe_start(Job { resolved, ui, .. }: Job, origin: &Origin, start: &Start) -> Result<()> {
+pub fn describe_start(Job { resolved, ui, .. }: Job, origin: &Origin, start: &Start) -> Result<()> {
     if let Some(from) = &start.from {
         ui.note(&Message::new(format!("going on from branch {from}")));
     }
@@ -174,22 +186,28 @@ fn make_clone(
 ) -> Result<(Checkout, Filled)> {
     let mut query = plan::query(host_paths, resolved)?;
     let checkout = Checkout::create(host_paths).context("cannot make a folder for the clone")?;
-    let recipe = Recipe { host_paths, start, history, uncommitted: resolved.branch.uncommitted };
-    match checkout.fill(origin, &recipe, &mut query) {
-        Ok(filled) => Ok((checkout, filled)),
-        Err(error) => {
-            let _ = checkout.remove();
-            let fix = format!(
-                "check `git fsck`, and that {} has room",
-                host_paths.show(&host_paths.state)
-            );
-            bail!(Failure::new(format!("cannot clone the project: {error:#}")).hint(fix))
-        }
-    }
+    let uncommitted = resolved.branch.uncommitted;
+    let recipe = Recipe { host_paths, start, history, uncommitted, dependencies: true };
+    fill(&checkout, origin, &recipe, &mut query).map(|filled| (checkout, filled))
+}
+
+/// If this fails, the clone is gone.
+pub fn fill(
+    checkout: &Checkout,
+    origin: &Origin,
+    recipe: &Recipe,
+    query: &mut PolicyQuery,
+) -> Result<Filled> {
+    checkout.fill(origin, recipe, query).map_err(|error| {
+        let _ = checkout.remove();
+        let state = recipe.host_paths.show(&recipe.host_paths.state);
+        let fix = format!("check `git fsck`, and that {state} has room");
+        Failure::new(format!("cannot clone the project: {error:#}")).hint(fix).into()
+    })
 }
 
 /// `setup.run` if the policy has it, and otherwise the command in Cursor's file.
-fn with_install(Job { host_paths, resolved, request, ui, .. }: Job) -> Result<Request> {
+pub fn with_install(Job { host_paths, resolved, request, ui, .. }: Job) -> Result<Request> {
     if resolved.environment.is_some() {
         // The box's set-up has these commands among its own.
         return Ok(request.clone());
@@ -208,13 +226,12 @@ fn with_install(Job { host_paths, resolved, request, ui, .. }: Job) -> Result<Re
     Ok(Request { install, ..request.clone() })
 }
 
-fn mount(
+pub(super) fn mount(
     host_paths: &HostPaths,
     checkout: &Checkout,
-    filled: &Filled,
+    Dependencies { overlays, .. }: &Dependencies,
     note: impl Fn(&Message),
 ) -> Result<Mounted, Failure> {
-    let overlays = &filled.dependencies.overlays;
     let mounted = Mounted::new(checkout, &host_paths.project, overlays, |folder, cause| {
         folder.copy_instead(host_paths, checkout, &cause).unwrap_or_else(|message| note(&message))
     });

@@ -1,13 +1,14 @@
 //! The end of a branch run: its work becomes branches, and the user is told of them.
 
 use super::pack::{Packed, Packer};
+use super::packing_box::PackingBox;
 use crate::config::HostPaths;
 use crate::failure::{Failure, Message};
 use crate::protect::copies::Copies;
 use crate::run::job::Job;
 use crate::text::counted;
 use crate::workspace::RunId;
-use crate::workspace::branch::{Checkout, Landing, Origin, Outcome};
+use crate::workspace::branch::{Checkout, Landing, Origin, Outcome, Record};
 use crate::workspace::diff::runnable;
 use anyhow::Result;
 use std::path::PathBuf;
@@ -24,40 +25,49 @@ struct Landed {
 pub fn bring_back(job: Job, origin: &Origin, checkout: &Checkout) -> Result<(), Failure> {
     let Job { host_paths, ui, .. } = job;
     let clone = host_paths.show(&checkout.path());
-    let landed = land(job, origin, checkout).map_err(|error| {
+    let bring = || {
+        let Some(record) = &settle(host_paths, checkout)? else { return Ok(()) };
+        let parcels = &PackingBox { host_paths, checkout, record, only_looks: false };
+        land_and_announce(job, &Packer { origin, checkout, record, parcels })
+    };
+    bring().map_err(|error| {
         Failure::new(format!("cannot bring back the work of run {}: {error:#}", checkout.run))
             .hint("the next run with --workspace branch tries again")
             .hint(format!("it is kept in {clone}; copy files from there, but run no git in it"))
             .hint("to give up on it, remove that folder")
     })?;
-    announce(job, &checkout.run, &landed);
-    warn_of_protected(job, &landed);
     if let Err(error) = checkout.remove() {
         ui.note(&Message::new(format!("cannot remove {clone}: {error}")).hint("remove it by hand"));
     }
     Ok(())
 }
 
-/// The project's own repository comes last.
-fn land(
-    Job { host_paths, ui, .. }: Job,
-    origin: &Origin,
-    checkout: &Checkout,
-) -> Result<Vec<Landed>> {
-    let Some(mut record) = checkout.record()? else { return Ok(Vec::new()) };
-    let _progress = ui.busy("bringing the work back");
-    let run = &checkout.run;
+/// Gets the clone of a run that has ended ready to be packed. `None` if no box has had it.
+pub fn settle(host_paths: &HostPaths, checkout: &Checkout) -> Result<Option<Record>> {
+    let Some(mut record) = checkout.record()? else { return Ok(None) };
     if record.ended.is_none() {
         // A run that was killed still has its changes to protected files in the copies.
-        Copies::under(&run.folder(host_paths), &host_paths.in_clone(&checkout.path()))
+        Copies::under(&checkout.run.folder(host_paths), &host_paths.in_clone(&checkout.path()))
             .write_to_clone()?;
         record.ended = Some(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
         checkout.mark_in_use(&record)?;
     }
+    Ok(Some(record))
+}
+
+pub fn land_and_announce(job: Job, packer: &Packer) -> Result<()> {
+    let landed = land(job, packer)?;
+    announce(job, &packer.checkout.run, &landed);
+    warn_of_protected(job, &landed);
+    Ok(())
+}
+
+/// The project's own repository comes last.
+fn land(Job { host_paths, ui, .. }: Job, packer: &Packer) -> Result<Vec<Landed>> {
+    let _progress = ui.busy("bringing the work back");
+    let (run, record) = (&packer.checkout.run, packer.record);
     let mut all = Vec::new();
-    for packed in
-        (Packer { host_paths, origin, checkout, record: &record, only_looks: false }).fetch_all()?
-    {
+    for packed in packer.fetch_all()? {
         let Packed { part, origin, fetched } = &packed;
         let landing = origin.land(part, &fetched.tip, record.named.as_ref(), run)?;
         let wanted = fetched.boxs_branch.clone().filter(|_| record.named.is_none());

@@ -5,20 +5,25 @@
 //! | `live` | The project itself | A checkpoint, if the policy asks for one |
 //! | `review` | A layer over the project; on macOS, a copy (`review_copy`) | The layer waits for `apply` |
 //! | `branch` | A disposable clone | Its work comes back as a branch |
+//! | `received` | A clone that another machine has sent | That machine fetches its work |
 
-mod branch;
-mod bring_back;
+pub mod branch;
+pub mod bring_back;
 mod checkpoint;
 mod interface;
 mod live;
 pub mod new_commits;
 mod pack;
+mod packing_box;
+mod received;
 pub mod review;
 mod review_copy;
 
 pub use bring_back::with_runnable;
 pub use interface::{Prepared, Purpose, Workspace};
-pub use pack::Packer;
+pub use pack::{PackOrder, Packer, Parcels};
+pub use packing_box::PackingBox;
+pub use received::Received;
 
 use super::job::Job;
 use crate::config::Target;

@@ -28,12 +28,22 @@ pub struct Checkout {
 impl Checkout {
     /// Makes and locks a new run's folder, with an empty clone.
     pub fn create(host_paths: &HostPaths) -> io::Result<Self> {
-        let run = RunId::new();
+        Self::create_for(host_paths, RunId::new())
+    }
+
+    /// The same for a run that has its id already. A clone that an earlier try has left is removed.
+    pub fn create_for(host_paths: &HostPaths, run: RunId) -> io::Result<Self> {
         Dir::create(&run.folder(host_paths))?;
-        let checkout = Self::open(host_paths, run)?;
-        checkout.handle.lock()?;
+        let checkout = Self::claim(host_paths, run)?;
+        dir::if_present(checkout.handle.remove(CLONE.as_ref()))?;
         checkout.handle.make_dir(CLONE.as_ref(), 0o755)?;
         Ok(checkout)
+    }
+
+    /// Waits until no other process has the run's folder, and locks it.
+    pub fn claim(host_paths: &HostPaths, run: RunId) -> io::Result<Self> {
+        let checkout = Self::open(host_paths, run)?;
+        checkout.handle.lock().map(|()| checkout)
     }
 
     /// The clones of runs that have ended, each locked.

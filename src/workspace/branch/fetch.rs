@@ -1,7 +1,7 @@
 //! Imports the packing box's output into the user's repository. All of that output is untrusted.
 
 use super::git::{self, Difference};
-use super::{Checkout, Origin, Part, Record, Scratch, lfs};
+use super::{Origin, Part, Record, Scratch, lfs};
 use anyhow::{Context, Result, ensure};
 use std::collections::HashSet;
 use std::fs::File;
@@ -90,9 +90,14 @@ impl Origin {
         Ok(git::output(&mut self.git(["merge-base", "--is-ancestor", base, &own])).is_ok())
     }
 
-    /// Copies the Git LFS contents that the box's commits may point to.
-    pub fn fetch_lfs(&self, checkout: &Checkout, part: &Part) -> Result<()> {
-        lfs::bring_back(&checkout.path(), &part.git_dir, &self.repository.common_dir)
+    /// Copies the Git LFS contents that the box's commits may point to, from a git folder in `clone`.
+    pub fn fetch_lfs(&self, clone: &Path, git_dir: &Path) -> Result<()> {
+        lfs::bring_back(clone, git_dir, &self.repository.common_dir)
+    }
+
+    /// The folder that has those contents under `lfs`.
+    pub fn common_dir(&self) -> &Path {
+        &self.repository.common_dir
     }
 
     pub(super) fn differences(&self, old: &str, new: &str) -> Result<Vec<Difference>> {

@@ -64,7 +64,9 @@ impl Filler<'_, '_> {
         if self.recipe.uncommitted {
             part.uncommitted = Some(self.add_uncommitted(origin, &part)?);
         }
-        self.add_dependencies(origin, &part)?;
+        if self.recipe.dependencies {
+            self.add_dependencies(origin, &part)?;
+        }
         self.filled.parts.push(part);
         Ok(())
     }

@@ -44,19 +44,11 @@ pub fn pointers(mut git: Command, work_tree: &Path) -> Result<Vec<(PathBuf, Stri
 
 /// Copies one object between git folders, unless `to` has it. False if `from` has no good copy.
 pub fn copy(object: &str, from: &Dir, to: &Dir) -> io::Result<bool> {
-    let path = Path::new(OBJECTS).join(&object[..2]).join(&object[2..4]).join(object);
-    if to.parent_of(&path).is_ok_and(|(folder, name)| folder.file(name).is_ok()) {
+    if open(object, to).is_ok() {
         return Ok(true);
     }
-    let Ok(original) = from.parent_of(&path).and_then(|(folder, name)| folder.file(name)) else {
-        return Ok(false);
-    };
-    // A sparse file of any size costs a box nothing, and its digest would take hours.
-    let about = original.metadata()?;
-    if about.len() > about.blocks().saturating_mul(512 * MAX_COMPRESSION).saturating_add(MAX_HOLES)
-    {
-        return Err(io::Error::other(format!("{} is a huge sparse file", path.display())));
-    }
+    let (Ok(path), Ok(original)) = (path_of(object), open(object, from)) else { return Ok(false) };
+    refuse_sparse(&original, object)?;
     let (folder, name) = to.walk_to(&path, Dir::child_or_new)?;
     let draft = format!("{}{}", dir::DRAFT_PREFIX, dir::unique_name());
     let copied = folder.new_copy(draft.as_ref(), &original).and_then(|()| {
@@ -69,26 +61,63 @@ pub fn copy(object: &str, from: &Dir, to: &Dir) -> io::Result<bool> {
     Ok(copied?.is_some())
 }
 
+/// Where a git folder has the object.
+pub fn path_of(object: &str) -> io::Result<PathBuf> {
+    match is_object_name(object) {
+        true => Ok(Path::new(OBJECTS).join(&object[..2]).join(&object[2..4]).join(object)),
+        false => Err(io::Error::other("that is no Git LFS object's name")),
+    }
+}
+
+pub fn open(object: &str, git_dir: &Dir) -> io::Result<File> {
+    git_dir.parent_of(&path_of(object)?).and_then(|(folder, name)| folder.file(name))
+}
+
+/// Like [`open`], for a file that is about to be read to its end.
+pub fn open_whole(object: &str, git_dir: &Dir) -> io::Result<File> {
+    let file = open(object, git_dir)?;
+    refuse_sparse(&file, object).map(|()| file)
+}
+
+/// A sparse file of any size costs a box nothing, and its digest would take hours.
+fn refuse_sparse(file: &File, object: &str) -> io::Result<()> {
+    let about = file.metadata()?;
+    let most = about.blocks().saturating_mul(512 * MAX_COMPRESSION).saturating_add(MAX_HOLES);
+    match about.len() > most {
+        true => {
+            Err(io::Error::other(format!("{} is a huge sparse file", path_of(object)?.display())))
+        }
+        false => Ok(()),
+    }
+}
+
+/// The folder at `path` below `top`, if there is one. No link is followed.
+pub fn enter(top: &Dir, path: &Path) -> io::Result<Option<Dir>> {
+    if_present(top.parent_of(path).and_then(|(folder, name)| folder.child(name)))
+}
+
+/// The names of all that a git folder has.
+pub fn objects(git_dir: &Dir) -> io::Result<Vec<String>> {
+    let (mut all, mut pending) = (Vec::new(), vec![(PathBuf::from(OBJECTS), 0)]);
+    while let Some((path, depth)) = pending.pop() {
+        let entries = enter(git_dir, &path)?.map(|folder| folder.entries()).transpose()?;
+        for (name, _) in entries.unwrap_or_default() {
+            if depth < 2 {
+                pending.push((path.join(name), depth + 1));
+            } else {
+                all.extend(name.into_string().ok().filter(|name| is_object_name(name)));
+            }
+        }
+    }
+    Ok(all)
+}
+
 /// Copies the objects that a box added. `git_dir` is from the clone's top; no link is followed.
 pub fn bring_back(clone: &Path, git_dir: &Path, origin: &Path) -> Result<()> {
     let copy_all = || -> io::Result<()> {
-        let enter = |top: &Dir, path: &Path| {
-            if_present(top.parent_of(path).and_then(|(folder, name)| folder.child(name)))
-        };
         let Some(from) = enter(&Dir::open(clone)?, git_dir)? else { return Ok(()) };
         let to = Dir::open(origin)?;
-        let mut pending = vec![(PathBuf::from(OBJECTS), 0)];
-        while let Some((path, depth)) = pending.pop() {
-            let entries = enter(&from, &path)?.map(|folder| folder.entries()).transpose()?;
-            for (name, _) in entries.unwrap_or_default() {
-                if depth < 2 {
-                    pending.push((path.join(name), depth + 1));
-                } else if let Some(object) = name.to_str().filter(|name| is_object_name(name)) {
-                    copy(object, &from, &to)?;
-                }
-            }
-        }
-        Ok(())
+        objects(&from)?.iter().try_for_each(|object| copy(object, &from, &to).map(drop))
     };
     copy_all().context("cannot copy its Git LFS contents")
 }

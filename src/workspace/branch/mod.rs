@@ -9,7 +9,7 @@ mod dependencies;
 mod fetch;
 mod fill;
 pub mod git;
-mod lfs;
+pub mod lfs;
 #[cfg_attr(not(target_os = "linux"), path = "no_mount.rs")]
 mod mount;
 mod names;
@@ -20,6 +20,7 @@ mod partial;
 mod recipe;
 mod record;
 mod remotes;
+pub mod shipment;
 pub mod timed;
 mod uncommitted;
 

@@ -16,4 +16,6 @@ pub struct Recipe<'a> {
     pub start: &'a Start,
     pub history: History,
     pub uncommitted: bool,
+    /// Whether it gets the checkout's installed dependencies, such as node_modules.
+    pub dependencies: bool,
 }

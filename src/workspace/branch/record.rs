@@ -14,7 +14,7 @@ pub(super) const OUTCOME: &str = "outcome";
 const OUTCOME_FORMAT: &str = "boxrun branch outcome 1";
 
 /// Paths are from the project's top.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Record {
     /// Each submodule comes before the repository that holds it, so the project's own is last.
     pub parts: Vec<Part>,

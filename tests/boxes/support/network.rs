@@ -57,6 +57,14 @@ impl Network {
         Process::spawn(self.world.command_in_session(&ENTER, &shell))
     }
 
+    /// Starts a program on the second host, in a mount namespace that the administrator's `setup`
+    /// has changed.
+    pub fn start_remote_apart(&self, setup: &str, argv: &[&str]) -> Process {
+        let setup = format!("{setup}\nexec setsid \"$@\"");
+        let enter = [ENTER[0], ENTER[1], "unshare", "--mount", "sh", "-ec", &setup, "sh"];
+        Process::spawn(self.world.command_in_session(&enter, argv))
+    }
+
     /// Starts a web server on the world itself.
     #[track_caller]
     pub fn serve(&self, address: &str, port: u16) -> Process {

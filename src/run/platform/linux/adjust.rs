@@ -18,6 +18,7 @@ use crate::run::refusals::{Diagnosis, Refusal, why};
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -122,6 +123,10 @@ impl Adjustable for Adjuster<'_> {
 
     fn is_login_port(&self, port: u16) -> bool {
         self.browser.is_login_port(port)
+    }
+
+    fn sockets(&self) -> Vec<OwnedFd> {
+        self.box_network.tcp_sockets()
     }
 
     fn listening_ports(&self) -> BTreeSet<u16> {

@@ -4,8 +4,9 @@ use crate::net::namespace::{self, Namespace};
 use crate::net::{Hooks, Network};
 use crate::plan;
 use anyhow::Result;
-use boxrun_sandbox::strict::{Sandbox, Sockets};
+use boxrun_sandbox::strict::{Sandbox, SocketKind, Sockets};
 use std::collections::BTreeSet;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -29,6 +30,11 @@ impl BoxNetwork {
         let Self { sockets, tables, forwarded } = self.clone();
         let make_socket = Box::new(move |kind| sockets.open(kind));
         namespace::open(plan, hooks, Namespace { make_socket, tables, forwarded })
+    }
+
+    pub fn tcp_sockets(&self) -> Vec<OwnedFd> {
+        let kinds = [SocketKind::Tcp4, SocketKind::Tcp6].into_iter();
+        kinds.map_while(|kind| self.sockets.open(kind).ok()).collect()
     }
 
     pub fn listening(&self) -> impl Iterator<Item = u16> {

@@ -3,12 +3,14 @@
 //! The builder never sees the project. It gets a copy of the trusted inputs, without what a box hides.
 
 use super::hidden::Hidden;
+use crate::config::HostPaths;
 use crate::config::environment::{Approvals, Build, BuildInputs};
 use crate::discover::WritableTrees;
 use crate::failure::{Failure, Message};
 use crate::image::{Image, Store};
 use crate::os::dir::{self, Dir};
 use crate::policy::Source;
+use crate::run::carry::without_far_grants;
 use crate::run::job::Job;
 use anyhow::{Context, Result, bail};
 use std::path::{Path, PathBuf};
@@ -22,46 +24,74 @@ const DOCKERFILE: &str = "Dockerfile";
 const CONTEXT: &str = "context";
 const ARCHIVE: &str = "image.tar";
 
-pub fn image(
-    job: Job,
-    build: &Build,
-    source: &Source,
-    approvals: &Approvals,
-    hidden: &mut Hidden,
-) -> Result<Image> {
-    let Job { host_paths, resolved, ui, .. } = job;
-    let mut inputs = BuildInputs::read(build, &host_paths.project)?;
-    approvals.check_build(&inputs, source)?;
-    // A box reads all of its image, so no hidden file may get into that.
-    inputs.dockerfile_path.iter().try_for_each(|path| hidden.refuse(path))?;
-    let left_out = inputs.leave_out(|path, is_folder| hidden.has(path, is_folder));
-    let file = inputs.dockerfile_path.as_ref();
-    let name = file.map_or("the project's Dockerfile".into(), |it| host_paths.show_in_project(it));
+/// A build that the user trusts.
+pub struct Trusted<'a> {
+    inputs: BuildInputs<'a>,
+    /// The inputs that a box may not read.
+    left_out: Vec<PathBuf>,
+    pub name: String,
+}
 
-    let (store, key) = (Store::open(host_paths, &resolved.policy)?, inputs.digest());
-    if let Some(image) = store.built(&key, &name)? {
-        return Ok(image);
-    }
-    // Two builds would give two images, and each of those a layer of its own.
-    let lock = Dir::create(&host_paths.project_state().join("build.lock"))?;
-    lock.lock()?;
-    if let Some(image) = store.built(&key, &name)? {
-        return Ok(image);
+impl<'a> Trusted<'a> {
+    pub(super) fn check(
+        host_paths: &HostPaths,
+        (build, source): (&'a Build, &Source),
+        approvals: &Approvals,
+        hidden: &mut Hidden,
+    ) -> Result<Self> {
+        let mut inputs = BuildInputs::read(build, &host_paths.project)?;
+        approvals.check_build(&inputs, source)?;
+        // A box reads all of its image, so no hidden file may get into that.
+        inputs.dockerfile_path.iter().try_for_each(|path| hidden.refuse(path))?;
+        let left_out = inputs.leave_out(|path, is_folder| hidden.has(path, is_folder));
+        let file = inputs.dockerfile_path.as_ref();
+        let name =
+            file.map_or("the project's Dockerfile".into(), |it| host_paths.show_in_project(it));
+        Ok(Self { inputs, left_out, name })
     }
 
-    let builder = Builder::find(WritableTrees::of(host_paths, &resolved.policy), &name)?;
-    let mut note = Message::new(format!("building {name} with {}", builder.name));
-    if !left_out.is_empty() {
-        note = note.hint(format!("the build does not get {}", host_paths.show_some(&left_out)));
+    pub fn for_another_machine(job: Job, build: &'a Build, source: &Source) -> Result<Self> {
+        let resolved = &without_far_grants(job.resolved);
+        let hidden = &mut Hidden::of(Job { resolved, ..job })?;
+        Self::check(job.host_paths, (build, source), &Approvals::read(job.host_paths), hidden)
     }
-    ui.note(&note);
-    let scratch = store.scratch()?;
-    fs::write(scratch.path().join(DOCKERFILE), &inputs.dockerfile)?;
-    inputs
-        .copy_context(&scratch.path().join(CONTEXT))
-        .context("cannot copy the build's context")?;
-    builder.build(build, scratch.path(), &name)?;
-    store.import_built(&key, &name, &scratch.path().join(ARCHIVE), &*ui.status())
+
+    pub fn key(&self) -> String {
+        self.inputs.digest()
+    }
+
+    /// From the store, or else built now.
+    pub(super) fn image(&self, job: Job) -> Result<Image> {
+        let Job { host_paths, resolved, ui, .. } = job;
+        let (store, key, name) =
+            (Store::open(host_paths, &resolved.policy)?, self.key(), &self.name);
+        if let Some(image) = store.built(&key, name)? {
+            return Ok(image);
+        }
+        // Two builds would give two images, and each of those a layer of its own.
+        let lock = Dir::create(&host_paths.project_state().join("build.lock"))?;
+        lock.lock()?;
+        if let Some(image) = store.built(&key, name)? {
+            return Ok(image);
+        }
+        let scratch = store.scratch()?;
+        store.import_built(&key, name, (&self.archive(job, scratch.path())?, None), &*ui.status())
+    }
+
+    /// Builds in the empty `folder`, and gives the path of the image's archive.
+    pub fn archive(&self, job: Job, folder: &Path) -> Result<PathBuf> {
+        let (Job { host_paths, resolved, ui, .. }, Self { inputs, left_out, name }) = (job, self);
+        let builder = Builder::find(WritableTrees::of(host_paths, &resolved.policy), name)?;
+        let mut note = Message::new(format!("building {name} with {}", builder.name));
+        if !left_out.is_empty() {
+            note = note.hint(format!("the build does not get {}", host_paths.show_some(left_out)));
+        }
+        ui.note(&note);
+        fs::write(folder.join(DOCKERFILE), &inputs.dockerfile)?;
+        inputs.copy_context(&folder.join(CONTEXT)).context("cannot copy the build's context")?;
+        builder.build(inputs.build, folder, name)?;
+        Ok(folder.join(ARCHIVE))
+    }
 }
 
 struct Builder {

@@ -8,7 +8,7 @@ use crate::policy::Sourced;
 use crate::run::job::Job;
 use anyhow::{Context, Result, bail};
 use std::collections::VecDeque;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub struct Fetched {
     pub request: Sourced<FeatureRequest>,
@@ -20,7 +20,7 @@ pub struct Fetched {
 /// In the order of installing. Also gives the artifacts that hold the pulled ones.
 pub fn fetch(
     Job { host_paths, resolved, ui, .. }: Job,
-    environment: &Environment,
+    (environment, clone): (&Environment, Option<&Path>),
     approvals: &Approvals,
     hidden: &mut Hidden,
 ) -> Result<(Vec<Fetched>, Vec<Image>)> {
@@ -37,7 +37,8 @@ pub fn fetch(
         }
         let (feature, folder) = match &request.id {
             FeatureId::Folder(folder) => {
-                let feature = Feature::in_project(folder, environment, project)?;
+                let feature =
+                    Feature::in_clone(folder, environment, [project, clone.unwrap_or(project)])?;
                 hidden.refuse(&feature.file)?;
                 (feature, folder.clone())
             }

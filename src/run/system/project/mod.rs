@@ -5,6 +5,7 @@ mod features;
 mod hidden;
 mod steps;
 
+pub use build::Trusted;
 pub use steps::of_policy as setup_of_policy;
 
 use crate::config::data::SYSTEM;
@@ -20,6 +21,7 @@ use crate::text::at_most;
 use anyhow::Result;
 use hidden::Hidden;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 const BOX_HOME: &str = "/home/agent";
 const MAX_NAMED: usize = 30;
@@ -33,16 +35,26 @@ pub struct Prepared {
 }
 
 /// The image is `None` for the host's system.
-pub fn prepare(job: Job, environment: &Environment) -> Result<(Option<Image>, Prepared)> {
-    let Job { host_paths, resolved, ui, .. } = job;
-    let approvals = Approvals::read(host_paths);
+/// With `clone`, the project's files are there, and not yet at its path.
+pub fn prepare(
+    job: Job,
+    environment: &Environment,
+    clone: Option<&Path>,
+) -> Result<(Option<Image>, Prepared)> {
+    let Job { host_paths, resolved, request, ui, .. } = job;
+    let approvals = match &request.carried {
+        Some(carried) => Approvals::carried(host_paths, &carried.trusted),
+        None => Approvals::read(host_paths),
+    };
     let hidden = &mut Hidden::of(job)?;
     hidden.refuse(&environment.file)?;
-    let image =
-        environment.base.as_ref().map(|base| image(job, base, &approvals, hidden)).transpose()?;
+    let image = match &environment.base {
+        Some(base) => Some(image(job, base, &approvals, hidden)?),
+        None => super::image::sent(job)?,
+    };
     let is_writable = *resolved.policy.system == SystemMode::Writable;
     let (features, artifacts) = match is_writable {
-        true => features::fetch(job, environment, &approvals, hidden)?,
+        true => features::fetch(job, (environment, clone), &approvals, hidden)?,
         false => Default::default(),
     };
 
@@ -87,7 +99,9 @@ fn image(
     hidden: &mut Hidden,
 ) -> Result<Image> {
     match &base.value {
-        Base::Build(build) => build::image(job, build, &base.source, approvals, hidden),
+        Base::Build(build) => {
+            Trusted::check(job.host_paths, (build, &base.source), approvals, hidden)?.image(job)
+        }
         Base::Image(reference) => {
             approvals.check_pull(reference, &base.source)?;
             let store = Store::open(job.host_paths, &job.resolved.policy)?;

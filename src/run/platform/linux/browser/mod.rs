@@ -147,7 +147,7 @@ impl<'a> Browser<'a> {
             if !pages.iter().any(|page| page.covers(address)) {
                 return Ok(Some(Reason::new("not in the admin's network.browser", &pages.source)));
             }
-            policy.host_ceiling = Default::default();
+            policy.host_ceilings.pop();
         }
         if address.is_loopback() {
             return Ok(None);
