@@ -137,8 +137,8 @@ class Provider(Handler):
             super().do_POST()
 
 
-def completes_a_turn(scene: Scene, launch: agents.Launch, login: str | None = None) -> None:
-    """With a `login`, that file's access token has expired, and the refresh must reach it."""
+def become_provider(scene: Scene) -> dict[str, str]:
+    """Returns the variables with which boxrun reaches and trusts it."""
     new = [
         "openssl",
         "req",
@@ -162,8 +162,13 @@ def completes_a_turn(scene: Scene, launch: agents.Launch, login: str | None = No
     server.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     server.tls.load_cert_chain(scene.home / "s.pem", scene.home / "s.key")
     server.RequestHandlerClass = Provider
+    return {"HTTPS_PROXY": server.url, "SSL_CERT_FILE": str(scene.home / "ca.pem")}
+
+
+def completes_a_turn(scene: Scene, launch: agents.Launch, login: str | None = None) -> None:
+    """With a `login`, that file's access token has expired, and the refresh must reach it."""
     scene.write(".config/boxrun/config.toml", 'network.allow = ["gateway.test"]')
-    launch.variables.update(HTTPS_PROXY=server.url, SSL_CERT_FILE=str(scene.home / "ca.pem"))
+    launch.variables.update(become_provider(scene))
     run_script(scene, launch, SEARCH)
     expect(scene.read("placeholders.txt"), "control: the search found no placeholder")
     expect(not scene.read("found.txt"), f"a real key is in {scene.read('found.txt')}")
