@@ -131,8 +131,8 @@ def a_quota_refuses_a_run_that_asks_for_too_much(scene: Scene) -> None:
 @without_a_node
 def a_pending_pod_is_explained_once_and_an_interrupt_deletes_its_job(scene: Scene) -> None:
     run = start_pending(scene)
-    asked = scene.plane.count_requests("list", "pods")
-    wait_for("more looks at the pod", lambda: scene.plane.count_requests("list", "pods") > asked + 3)
+    asked = len(scene.plane.requests(scene.namespace))
+    wait_for("more looks at the pod", lambda: len(scene.plane.requests(scene.namespace)) > asked + 3)
     expect(not run.has_ended(), "boxrun gave up")
     expect(run.output.count(PENDING) == 1, "boxrun repeats itself")
     interrupt(scene, run)

@@ -63,7 +63,7 @@ class ControlPlane:
             *[f"--tls-cert-file={self.certificate}", f"--tls-private-key-file={key}"],
             *["--authorization-mode=RBAC", f"--token-auth-file={folder}/tokens.csv"],
             *[f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}"],
-            "--service-account-issuer=https://test.invalid",
+            *["--service-account-issuer=https://test.invalid", "--allow-privileged"],
             *[f"--audit-policy-file={folder}/audit.json", f"--audit-log-path={folder}/audit.log"],
         )
         wait_for("the API server", lambda: self.try_kubectl("get", "--raw=/readyz").returncode == 0)
@@ -101,9 +101,15 @@ class ControlPlane:
         expect(done.returncode == 0, f"kubectl {' '.join(arguments)}: {done.stderr}")
         return done.stdout
 
-    def count_requests(self, verb: str, resource: str) -> int:
-        """How many of these `user` has made."""
+    def requests(self, namespace: str) -> list[str]:
+        """Those that `user` has made there, such as `create pods/exec`."""
         # The last line may be only half written.
         entries = map(json.loads, (self.folder / "audit.log").read_text().split("\n")[:-1])
-        wanted = [it for it in entries if it["verb"] == verb and it["stage"] == "RequestReceived"]
-        return sum(it.get("objectRef", {}).get("resource") == resource for it in wanted)
+        return [
+            "{verb} {resource}/{subresource}".format(**{"subresource": "", **it, **it["objectRef"]}).rstrip(
+                "/"
+            )
+            for it in entries
+            if it.get("objectRef", {}).get("namespace") == namespace
+            and it.get("annotations", {}).get("authorization.k8s.io/decision") == "allow"
+        ]

@@ -14,8 +14,10 @@ import parts  # noqa: E402
 from debian import Archive  # noqa: E402
 
 CACHE = parts.CACHE.parent / "kubernetes"
-# An OCI layout. `boxrun` is from the repository's Dockerfile, and `plain` is its base, with no boxrun.
+# An OCI layout.
 IMAGES = CACHE / "images"
+# From the repository's Dockerfile, its base with no boxrun, and that with a `boxrun` that fails at once.
+IMAGE_NAMES = ["boxrun", "plain", "broken"]
 CONDA_PACKAGES = ["kubernetes-server=1.34", "kubernetes-client=1.34", "etcd", "runc", "cni-plugins"]
 # The first release of Debian with containerd 2, which pods with user namespaces need.
 CONTAINERD_SUITE = "forky"
@@ -75,34 +77,34 @@ def buildah(*arguments: str | Path) -> str:
     return subprocess.check_output(["buildah", *store, *arguments], text=True).strip()
 
 
+def build(name: str, context: Path, *options: str | Path) -> None:
+    buildah("build", "--layers", "--isolation=chroot", "--pull-never", *options, f"--tag={name}", context)
+
+
+def build_base(folder: Path) -> None:
+    """It takes the place of the Dockerfile's default, so that no registry is needed."""
+    debootstrap = ["/usr/sbin/debootstrap", "--variant=minbase", IMAGE_SUITE, folder / "root", mirror()]
+    subprocess.run(["unshare", "--mount", *debootstrap], check=True, stdout=subprocess.DEVNULL)
+    for unwanted in ["var/cache/apt", "var/lib/apt/lists", "usr/share/doc", "usr/share/locale"]:
+        shutil.rmtree(folder / "root" / unwanted)
+    # With this command, the image can also be each pod's sandbox, in place of `pause`.
+    (folder / "Dockerfile").write_text('FROM scratch\nCOPY root /\nCMD ["sleep", "infinity"]\n')
+    build("plain", folder)
+
+
 def build_images(boxrun: Path) -> None:
-    """The base is made with debootstrap, in place of the Dockerfile's default, so no registry is needed."""
-    base = f"localhost/debian:{IMAGE_SUITE}"
     with tempfile.TemporaryDirectory(dir=CACHE) as name:
         folder = Path(name)
-        if base not in buildah("images", "--format", "{{.Name}}:{{.Tag}}").split():
-            debootstrap = [
-                "/usr/sbin/debootstrap",
-                "--variant=minbase",
-                IMAGE_SUITE,
-                folder / "root",
-                mirror(),
-            ]
-            subprocess.run(["unshare", "--mount", *debootstrap], check=True, stdout=subprocess.DEVNULL)
-            for unwanted in ["var/cache/apt", "var/lib/apt/lists", "usr/share/doc", "usr/share/locale"]:
-                shutil.rmtree(folder / "root" / unwanted)
-            # With this command, the image can also be each pod's sandbox, in place of `pause`.
-            (folder / "Dockerfile").write_text('FROM scratch\nCOPY root /\nCMD ["sleep", "infinity"]\n')
-            buildah("build", "--quiet", "--isolation=chroot", "--tag", base, folder)
+        if "localhost/plain" not in buildah("images", "--format", "{{.Name}}").split():
+            build_base(folder)
+        (folder / "Dockerfile").write_text("FROM plain\nRUN cp /usr/bin/ls /usr/local/bin/boxrun\n")
+        build("broken", folder)
         shutil.copy(boxrun, folder / "boxrun")
-        build = ["build", "--layers", "--isolation=chroot", "--pull-never", f"--build-arg=BASE={base}"]
-        buildah(
-            *build, "--file", CHECKOUT / "deploy/kubernetes/Dockerfile", "--tag", "localhost/boxrun", folder
-        )
+        build("boxrun", folder, "--build-arg=BASE=plain", "--file", CHECKOUT / "deploy/kubernetes/Dockerfile")
     shutil.rmtree(IMAGES, ignore_errors=True)
-    for source, tag in [(base, "plain"), ("localhost/boxrun", "boxrun")]:
+    for name in IMAGE_NAMES:
         # An emulated processor takes a long time to decompress.
-        buildah("push", "--quiet", "--disable-compression", source, f"oci:{IMAGES}:{tag}")
+        buildah("push", "--quiet", "--disable-compression", name, f"oci:{IMAGES}:{name}")
     buildah("rmi", "--prune")
 
 

@@ -95,15 +95,9 @@ def start_registry(plane: ControlPlane) -> None:
     config = plane.folder / "registry.json"
     config.write_text(json.dumps({"version": "0.1", "storage": storage, "http": {"addr": "127.0.0.1:5000"}}))
     plane.start("docker-registry", "serve", str(config))
-    for name in ["plain", "boxrun"]:
-        copy = [
-            "skopeo",
-            "copy",
-            "--quiet",
-            "--retry-times=5",
-            "--preserve-digests",
-            "--dest-tls-verify=false",
-        ]
+    wait_for("the registry", lambda: "listening on" in (plane.folder / "docker-registry.log").read_text())
+    copy = ["skopeo", "copy", "--quiet", "--preserve-digests", "--dest-tls-verify=false"]
+    for name in downloads.IMAGE_NAMES:
         places = [f"oci:{downloads.IMAGES}:{name}", f"docker://127.0.0.1:5000/{name}:test"]
         subprocess.run([*copy, *places], check=True)
 

@@ -3,7 +3,9 @@
 import hashlib
 import os
 import re
+import signal
 import subprocess
+from pathlib import Path
 
 from control_plane import expect, wait_for
 from node import IMAGE_WITHOUT_BOXRUN, REGISTRY, SECCOMP_PROFILE
@@ -86,6 +88,16 @@ def the_pod_has_no_privilege_and_the_box_cannot_read_its_home(scene: Scene) -> N
 
 
 @on_the_node
+def the_pods_first_process_reaps_orphans(scene: Scene) -> None:
+    detach(scene, UNTIL_TOLD)
+    in_pod = ["exec", scene.name_of("pods"), "--container=box", "--", "sh", "-c"]
+    orphan = scene.admin(*in_pod, "sleep 1000 >/dev/null 2>&1 & echo $!").strip()
+    expect("PPid:\t1\n" in scene.admin(*in_pod, f"cat /proc/{orphan}/status"), "it is no child of PID 1")
+    scene.admin(*in_pod, f"kill {orphan}")
+    wait_for("the zombie to go", lambda: orphan not in scene.admin(*in_pod, "ls /proc").split(), 30)
+
+
+@on_the_node
 def a_secret_is_in_no_api_object_and_no_file(scene: Scene) -> None:
     secret, marker = (f"dummy{os.urandom(16).hex()}" for _ in range(2))
     script = f"echo $KEY >seen.txt; echo {marker} >marker.txt; sync; echo written; {UNTIL_TOLD}"
@@ -126,6 +138,51 @@ def wait_learns_of_an_eviction_after_the_pod_has_gone(scene: Scene) -> None:
     wait_for("the pod to go", lambda: not scene.objects("pods"))
     scene.host("boxrun", "wait", run).exits(125).says("the run's pod was evicted")
     scene.expect_nothing_left()
+    rules = scene.objects("roles")[0]["rules"]
+    granted = {f"{verb} {rule['resources'][0]}" for rule in rules for verb in rule["verbs"]}
+    used = set(scene.plane.requests(scene.namespace))
+    expect(used == granted, f"the Role grants {granted}, but boxrun has used {used}")
+
+
+@on_the_node
+def the_kubelet_evicts_a_run_that_fills_its_disk(scene: Scene) -> None:
+    spec = {"limits": [{"type": "Container", "default": {"ephemeral-storage": "20Mi"}}]}
+    limits = {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "disk"}, "spec": spec}
+    scene.admin("create", "--filename=-", given=limits)
+    run = scene.run("--", "sh", "-c", "head -c 60M /dev/zero >big; sleep 1000")
+    run.exits(125).says("the run's pod was evicted", "ephemeral local storage")
+    scene.expect_nothing_left()
+
+
+@on_the_node
+def a_run_that_is_not_fetched_ends_at_its_deadline(scene: Scene) -> None:
+    run = detach(scene, "sleep 1000")
+    scene.admin("patch", "job", scene.name_of("jobs"), '--patch={"spec":{"activeDeadlineSeconds":1}}')
+    wait_for("the pod to go", lambda: not scene.objects("pods"))
+    scene.host("boxrun", "wait", run).exits(125).says("passed its deadline")
+    scene.expect_nothing_left()
+
+
+@on_the_node
+def a_run_outlives_its_kubectl(scene: Scene) -> None:
+    run = scene.run("--", "sh", "-c", f"echo before; {UNTIL_TOLD}; echo after").says("before")
+    # Each thread lists the children that it has started.
+    lists = Path(f"/proc/{run.process.pid}/task").glob("*/children")
+    [kubectl] = [int(pid) for children in lists for pid in children.read_text().split()]
+    os.kill(kubectl, signal.SIGKILL)
+    run.says("is lost; trying again")
+    scene.host("boxrun", "exec", "--", "touch", "go").process.wait(120)
+    run.exits(0).says("after")
+    expect(run.output.count("before") == 1, "output was repeated")
+    scene.expect_nothing_left()
+
+
+@on_the_node
+def a_run_gets_a_terminal(scene: Scene) -> None:
+    in_a_terminal = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))"
+    script = 'test -t 0 && read word && echo "got $word"; exit 4'
+    boxrun = ["boxrun", "--on", scene.on, "--", "sh", "-c", script]
+    scene.host("python3", "-c", in_a_terminal, *boxrun, given=b"this\n").exits(4).says("got this")
 
 
 @on_the_node
@@ -159,9 +216,27 @@ def the_admins_seccomp_profile_applies(scene: Scene) -> None:
 
 
 @on_the_node
-def an_image_that_is_missing_or_has_no_boxrun_gets_its_fix(scene: Scene) -> None:
-    scene.run(f"--pod-image={REGISTRY}/missing:test", "--", "true").exits(125).says(
-        "cannot pull", "not found"
-    )
-    scene.run(f"--pod-image={IMAGE_WITHOUT_BOXRUN}", "--", "true").exits(125).says("has no `boxrun`")
+def an_image_that_is_missing_or_has_no_working_boxrun_gets_its_fix(scene: Scene) -> None:
+    for name, phrases in [
+        ("missing", ["cannot pull", "not found", "--pod-image"]),
+        ("plain", ["has no `boxrun`", "Dockerfile"]),
+        ("broken", ["ended with status 2", "cannot access 'remote'", "Dockerfile"]),
+    ]:
+        scene.run(f"--pod-image={REGISTRY}/{name}:test", "--", "true").exits(125).says(*phrases)
+        scene.expect_nothing_left()
+
+
+@on_the_node
+def a_node_without_user_namespaces_gets_its_fix(scene: Scene) -> None:
+    # This pod is privileged in the guest, whose sysctl it sets.
+    scene.admin("run", "admin", f"--image={IMAGE_WITHOUT_BOXRUN}", "--privileged")
+    scene.admin("wait", "pod/admin", "--for=condition=Ready", "--timeout=300s")
+    set_limit = ["exec", "admin", "--", "sh", "-c", 'echo "$0" >/proc/sys/user/max_user_namespaces']
+    scene.admin(*set_limit, "0")
+    try:
+        scene.run("--", "true").exits(125).says("cannot give the pod a user namespace", "max_user_namespaces")
+    finally:
+        scene.admin(*set_limit, "10000")
+        scene.admin("delete", "pod", "admin", "--now")
+    scene.run("--", "true").exits(0)
     scene.expect_nothing_left()

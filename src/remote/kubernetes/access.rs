@@ -44,6 +44,7 @@ impl Kubectl {
             return Ok(());
         }
         Err(Failure::new(format!("in {}, you may not {}", self.cluster, missing.join(", ")))
+            .hint("check the namespace's name")
             .hint(RBAC_FIX))
     }
 }

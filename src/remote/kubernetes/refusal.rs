@@ -14,7 +14,8 @@ pub fn fix(said: &str, cluster: &Cluster) -> String {
     let has = |words: &[&str]| words.iter().any(|word| said.contains(word));
     if has(&["violates PodSecurity"]) {
         format!(
-            "a box needs an unmasked /proc, which that level forbids; an admin can allow it with: \
+            "a box needs to make namespaces and mounts, which that level forbids; an admin can \
+             allow it with: \
              kubectl label --overwrite namespace {namespace} \
              pod-security.kubernetes.io/enforce=privileged"
         )
