@@ -73,8 +73,7 @@ pub fn latest_running(mut far: Vec<RemoteRun>) -> Option<RemoteRun> {
 /// For a run that the command goes on without.
 pub fn say_unreachable(run: &RemoteRun, error: &anyhow::Error) {
     let mut message = Failure::message_of(error);
-    message.headline =
-        format!("cannot ask {} about run {}: {}", run.on(), run.id(), message.headline);
+    message.headline = format!("going on without run {}: {}", run.id(), message.headline);
     output::say(&message);
 }
 

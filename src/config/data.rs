@@ -267,6 +267,7 @@ pub struct Keys {
     pub minting: Vec<String>,
     pub variables_in: BTreeMap<PathBuf, String>,
     pub other_servers: BTreeMap<PathBuf, String>,
+    pub unmaskable: BTreeMap<PathBuf, String>,
     pub variables: Vec<KeyVariables>,
     pub logins: Vec<KnownLogin>,
 }
@@ -286,6 +287,7 @@ pub struct KnownLogin {
     pub hosts: Vec<String>,
     pub base: Option<String>,
     pub keys: Vec<String>,
+    pub renewing: Vec<String>,
     pub tails: Vec<String>,
     pub backups: Vec<PathBuf>,
     pub oauth: Option<Oauth>,

@@ -33,7 +33,11 @@ impl WritableTrees {
 
     /// The first program of this name on PATH that no box can write.
     pub fn program(&self, name: &str) -> Option<PathBuf> {
-        let mut candidates = self.search_path().into_iter().map(|folder| folder.join(name));
+        self.program_in(&self.search_path(), name)
+    }
+
+    pub fn program_in(&self, folders: &[PathBuf], name: &str) -> Option<PathBuf> {
+        let mut candidates = folders.iter().map(|folder| folder.join(name));
         candidates.find(|path| is_program(path) && !self.holds(path))
     }
 }

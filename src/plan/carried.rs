@@ -6,7 +6,7 @@ use crate::secrets::Key;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Carried {
@@ -39,6 +39,17 @@ pub struct SentImage {
     pub name: String,
     /// Chooses among several in the archive.
     pub tag: Option<String>,
+}
+
+impl Carried {
+    /// Drops the files at or below this path of the home, with their keys. A `{placeholder}` in it
+    /// stands for any name.
+    pub fn leave_out(&mut self, path: &Path) {
+        let plain = path.iter().take_while(|name| !name.as_encoded_bytes().contains(&b'{'));
+        let path = PathBuf::from_iter(plain);
+        self.home.retain(|file| !file.inside.starts_with(&path));
+        self.keys.retain(|key| !key.slot.starts_with(&format!("~/{}", path.display())));
+    }
 }
 
 /// Shows nothing, so that no key ends up in a message.

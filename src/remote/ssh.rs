@@ -76,8 +76,9 @@ impl Host {
 
     /// The login shell may be fish or csh, so the script is one quoted line for `sh`.
     fn run(&self, mut ssh: Command, may_ask: bool, script: &str) -> Command {
-        // As scp does. A forwarded port would clash between two links, and X11 would show a far page.
-        ssh.args(["-T", "-x", "-oClearAllForwardings=yes", "-oRemoteCommand=none"]);
+        // As scp does. The far side must not get the user's agent or screen, and a forwarded port would
+        // clash between two links.
+        ssh.args(["-T", "-a", "-x", "-oClearAllForwardings=yes", "-oRemoteCommand=none"]);
         ssh.args((!may_ask).then_some("-oBatchMode=yes"));
         ssh.args(self.user.iter().flat_map(|user| ["-l", user]));
         ssh.args(self.port.map(|port| format!("-p{port}")));

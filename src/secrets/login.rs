@@ -69,6 +69,11 @@ impl Login {
         known.cloned().unwrap_or_else(|| format!("#{field}"))
     }
 
+    /// Whether the key could make new ones, and so must stay on this machine.
+    pub fn is_renewing(&self, key: &Key) -> bool {
+        self.known.renewing.iter().any(|place| self.slot(place) == key.slot)
+    }
+
     pub(super) fn slot(&self, place: &str) -> String {
         format!("~/{}{place}", self.known.file.display())
     }

@@ -41,7 +41,11 @@ impl Ceiling<'_> {
             allow: list("network.allow", &self.admin.allow_hosts),
             allow_private: list("network.allow_private", &self.admin.allow_private),
         });
-        capped.read_ceiling = self.file_trees(paths::Use::Read);
+        capped.read_ceiling = match (policy.read_ceiling.clone(), self.file_trees(paths::Use::Read))
+        {
+            (Some(earlier), Some(own)) => Some(paths::in_both(&earlier, &own)),
+            (earlier, own) => earlier.or(own),
+        };
         capped
     }
 

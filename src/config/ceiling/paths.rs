@@ -113,6 +113,12 @@ impl Ceiling<'_> {
     }
 }
 
+/// The trees that each list covers.
+pub(super) fn in_both(one: &[PathBuf], other: &[PathBuf]) -> Vec<PathBuf> {
+    let is_in = |list: &[PathBuf], path: &PathBuf| list.iter().any(|tree| path.starts_with(tree));
+    one.iter().chain(other).filter(|path| is_in(one, path) && is_in(other, path)).cloned().collect()
+}
+
 fn has_wildcards(setting: &Setting) -> bool {
     matches!(setting, Setting::Search(_) | Setting::Install(_) | Setting::Show(_))
 }

@@ -93,7 +93,7 @@ pub fn add_carried_keys(policy: &Policy, keys: &[Key], secrets: &mut Secrets) {
     for key in keys.iter().filter(|key| key.owner == Owner::Agent) {
         if key.is_of_login() {
             secrets.lent.push(key.clone());
-        } else {
+        } else if policy.pass.iter().any(|pattern| pattern.matches(&key.slot)) {
             let (name, hosts) = (key.slot.clone(), key.hosts.clone());
             let value = Secret { name, hosts, origin: Origin::Variable };
             secrets.bind(Sourced { value, source: policy.agent_secrets.source.clone() }, key.owner);

@@ -16,7 +16,7 @@ use std::process::Command;
 pub fn call() -> Result<u8> {
     let stream = Stream(io::stdin().as_fd().try_clone_to_owned()?.into());
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-    if let Err(error) = stream.receive().and_then(|call| answer(call, &stream)) {
+    if let Err(error) = stream.receive_from_near().and_then(|call| answer(call, &stream)) {
         stream.refuse(&error)?;
         // The near side may be in the middle of a file, and reads the refusal only afterwards.
         stream.0.shutdown(std::net::Shutdown::Write)?;

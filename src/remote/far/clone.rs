@@ -20,11 +20,15 @@ pub fn receive(
     manifests: &[Manifest],
 ) -> Result<Vec<Message>> {
     let Served { run, host_paths, .. } = served;
-    ensure!(!served.session(None)?.0.exists(), "run {run} has started already");
     let git = HostGit::find(host_paths, &Policy::default()).map_err(|_| {
         Failure::new("that machine has no git, which a branch run needs").hint("install it there")
     })?;
     let (checkout, mut notes) = (Checkout::create_for(host_paths, run.clone())?, Vec::new());
+    // This may be a try whose link was lost long ago, and that has only now got the lock.
+    ensure!(!served.session(None)?.0.exists(), "run {run} has started already");
+    stream.answer(&())?;
+    stream.receive::<()>()?;
+    checkout.start_clone()?;
     for manifest in manifests {
         let (store, scratch) = (Store::open(host_paths, &git, manifest)?, checkout.scratch()?);
         stream.answer(&store.have()?)?;

@@ -78,13 +78,15 @@ pub fn report_ports(stream: &Stream, served: &Served) -> Result<()> {
     }
 }
 
-pub fn stop(served: &Served) -> Result<()> {
+pub fn stop(served: &Served) -> Result<bool> {
+    let session = served.session(None)?;
+    let has_session = session.0.exists();
     let ask = |one: RunningBox| one.ask::<()>(&served.host_paths, &Request::Stop, TIMEOUT);
     if running(served).and_then(ask).is_err() {
         // It is still getting ready, or else it has ended.
-        let _ = visits::tell(&served.session(None)?, Notice::Signal(Signal::SIGTERM.to_string()));
+        let _ = visits::tell(&session, Notice::Signal(Signal::SIGTERM.to_string()));
     }
-    Ok(())
+    Ok(has_session)
 }
 
 pub fn log(served: &Served) -> Result<Vec<u8>> {

@@ -1,7 +1,7 @@
 //! The keeper stands where the user's terminal would: it holds a session's streams, so that the
 //! command notices no lost link. Output waits in the spool. Input is never written to a file.
 
-use super::served::{STARTED, STATUS, Session, own_command, socket_path};
+use super::served::{ENDING, Ending, STARTED, Session, own_command, socket_path};
 use super::spool::Spool;
 use super::streams::{Streams, wants_keys};
 use super::visits::Visits;
@@ -16,6 +16,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Child;
@@ -35,6 +36,7 @@ pub fn keep_memory_private() -> io::Result<()> {
 struct Keeper {
     session: Session,
     spool: Spool,
+    ending: File,
     outputs: Vec<(Output, File)>,
     visits: Arc<Visits>,
     /// The supervisor sends a byte here when its box is ready, and closes it when it exits.
@@ -54,6 +56,8 @@ pub fn start(stream: &Stream, id: SessionId, screen: Option<Screen>) -> Result<(
     let folder = Dir::create(&draft)?;
     folder.lock()?;
     let (spool, listener) = (Spool::create(&folder)?, UnixListener::bind(socket_path(&folder))?);
+    let ending = folder.new_file(ENDING.as_ref(), 0o600)?;
+    write_ending(&ending, None)?;
     let (Streams { terminal, stdin, outputs }, [input, output, errors]) = Streams::open(screen)?;
     if let Err(error) = fs::rename(&draft, &session.0) {
         crate::os::remove::remove_all(&draft)?;
@@ -85,7 +89,12 @@ pub fn start(stream: &Stream, id: SessionId, screen: Option<Screen>) -> Result<(
     // If the link has just been lost, the near side asks again.
     let _ = stream.answer(&());
     let _ = stream.0.shutdown(Shutdown::Both);
-    Keeper { session, spool, outputs, visits, notices, is_waiting_for_keys }.keep(supervisor)
+    Keeper { session, spool, ending, outputs, visits, notices, is_waiting_for_keys }
+        .keep(supervisor)
+}
+
+fn write_ending(file: &File, ending: Option<Ending>) -> Result<()> {
+    Ok(file.write_all_at(&postcard::to_stdvec(&ending)?, 0)?)
 }
 
 impl Keeper {
@@ -114,10 +123,11 @@ impl Keeper {
         let end = supervisor.wait()?;
         self.spool_output(MAX_LEFT_OVER)?;
         let status = end.code().map(|code| code as u8).or(end.signal().map(status::of_signal));
-        Ok(dir::save(
-            &self.session.0.join(STATUS),
-            status.unwrap_or(status::REFUSED).to_string().as_bytes(),
-        )?)
+        let has_dropped_output = self.spool.has_dropped;
+        // Whoever reads the output must not take a part of it for a success.
+        let status =
+            status.filter(|&own| own != 0 || !has_dropped_output).unwrap_or(status::REFUSED);
+        write_ending(&self.ending, Some(Ending { status, has_dropped_output }))
     }
 
     /// Takes what is waiting, but at most so many pieces of each output.

@@ -8,6 +8,7 @@ use crate::os::remove::remove_all;
 use crate::remote::wire::{Phase, SessionId};
 use crate::workspace::RunId;
 use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
 use std::fs::DirEntry;
 use std::io;
@@ -25,7 +26,8 @@ const OWN_SESSION: &str = "run";
 const ABANDONED: Duration = Duration::from_secs(24 * 3600);
 pub const SOCKET: &str = "socket";
 pub const STARTED: &str = "started";
-pub const STATUS: &str = "status";
+/// An `Option<Ending>`. It is written at the start too, so that a full disk has room for it.
+pub const ENDING: &str = "ending";
 
 pub struct Served {
     pub run: RunId,
@@ -115,6 +117,12 @@ impl Served {
     }
 }
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Ending {
+    pub status: u8,
+    pub has_dropped_output: bool,
+}
+
 /// A session's folder. It appears whole, and its keeper has it locked until it exits.
 pub struct Session(pub PathBuf);
 
@@ -127,7 +135,7 @@ impl Session {
         let Ok(folder) = Dir::open(&self.0) else { return Phase::Starting };
         // Shared, so that two who ask at once do not take each other for the keeper.
         if rustix::fs::flock(&folder, rustix::fs::FlockOperation::NonBlockingLockShared).is_ok() {
-            return Phase::Ended(self.status());
+            return Phase::Ended(self.ending().map(|it| it.status));
         }
         if self.has_started() { Phase::Running } else { Phase::Starting }
     }
@@ -136,8 +144,9 @@ impl Session {
         self.0.join(STARTED).exists()
     }
 
-    pub fn status(&self) -> Option<u8> {
-        std::fs::read_to_string(self.0.join(STATUS)).ok()?.parse().ok()
+    /// `None` if the keeper was killed.
+    pub fn ending(&self) -> Option<Ending> {
+        postcard::from_bytes(&std::fs::read(self.0.join(ENDING)).ok()?).ok()?
     }
 
     pub fn connect(&self) -> io::Result<UnixStream> {

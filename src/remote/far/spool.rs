@@ -1,8 +1,8 @@
 //! A session's events, in a file. A near side that comes back goes on from its offset.
 
-use super::served::Session;
+use super::served::{Ending, Session};
 use crate::os::dir::{self, Dir};
-use crate::remote::wire::{Event, Stream, Visit, frame, read_frame};
+use crate::remote::wire::{Event, Output, Stream, Visit, frame, read_frame};
 use anyhow::{Result, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{FallocateFlags, fallocate};
@@ -27,21 +27,27 @@ pub struct Spool {
     file: File,
     length: u64,
     released: u64,
+    pub has_dropped: bool,
     pub watchers: Watchers,
 }
 
 impl Spool {
     pub fn create(folder: &Dir) -> io::Result<Self> {
         let file = folder.new_file(EVENTS.as_ref(), 0o600)?;
-        Ok(Self { file, length: 0, released: 0, watchers: Watchers::default() })
+        Ok(Self { file, length: 0, released: 0, has_dropped: false, watchers: Watchers::default() })
     }
 
-    /// No output is dropped: without room, this waits. It fails only once the session is removed.
+    /// Waits while too much is unread. It fails only once the session is removed.
     pub fn append(&mut self, session: &Session, event: &Event) -> Result<()> {
         let frame = frame(event)?;
-        while self.is_full(session) || self.file.write_all_at(&frame, self.length).is_err() {
+        while self.is_full(session) {
             ensure!(self.file.metadata()?.nlink() > 0, "the session has been removed");
             std::thread::sleep(PAUSE);
+        }
+        // To wait for a full disk would keep the run from ever ending.
+        if self.file.write_all_at(&frame, self.length).is_err() {
+            self.has_dropped = true;
+            return Ok(self.file.set_len(self.length)?);
         }
         self.length += frame.len() as u64;
         // One whose buffer is full has enough to wake it.
@@ -92,7 +98,7 @@ pub fn follow(stream: &Stream, session: &Session, from: u64) -> Result<()> {
             stream.send_frame(&frame)?;
             offset += frame.len() as u64;
         }
-        let Some(watched) = &keeper else { return stream.send(&Event::Ended(session.status())) };
+        let Some(watched) = &keeper else { return send_end(stream, session.ending()) };
         let mut ready = [PollFd::new(watched, PollFlags::IN), PollFd::new(stream, PollFlags::IN)];
         rustix::io::retry_on_intr(|| poll(&mut ready, None))?;
         if !ready[1].revents().is_empty() {
@@ -100,4 +106,12 @@ pub fn follow(stream: &Stream, session: &Session, from: u64) -> Result<()> {
         }
         keeper.take_if(|it| !(&it.0).read(&mut [0; 4096]).is_ok_and(|length| length > 0));
     }
+}
+
+fn send_end(stream: &Stream, ending: Option<Ending>) -> Result<()> {
+    if ending.is_some_and(|it| it.has_dropped_output) {
+        let note = "boxrun: some output is missing, since that machine's disk was full\n  free some room there\n";
+        stream.send(&Event::Output(Output::Stderr, note.into()))?;
+    }
+    stream.send(&Event::Ended(ending.map(|it| it.status)))
 }

@@ -13,7 +13,9 @@ use anyhow::{Context, Result};
 use boxrun_sandbox::sys::inherited;
 use std::ffi::OsStr;
 use std::io::{Read, Write};
+use std::mem::take;
 use std::os::fd::RawFd;
+use std::sync::Arc;
 
 /// `keeper` is the descriptor of the socket to the keeper.
 pub fn work(keeper: RawFd, run: &str, make_ui: MakeUi) -> Result<u8> {
@@ -23,7 +25,7 @@ pub fn work(keeper: RawFd, run: &str, make_ui: MakeUi) -> Result<u8> {
     // The keeper answers once all that was said so far is in its spool.
     let tell_keeper =
         |_: &RunId| (&keeper.0).write_all(&[0]).and_then(|()| (&keeper.0).read_exact(&mut [0]));
-    match keeper.receive()? {
+    match keeper.receive_from_near()? {
         Work::Run(order) => {
             let ui = make_ui([order.quiet, order.verbose], &tell_keeper);
             supervise(&served, *order, ui.as_ref())
@@ -62,15 +64,20 @@ fn supervise(served: &Served, order: Order, ui: &dyn Ui) -> Result<u8> {
         wants_shell,
         install,
         folder,
-        carried,
+        mut carried,
         ..
     } = order;
     let host_paths = starting_in(served, &folder);
     let checkout =
         Checkout::claim(&host_paths, served.run.clone()).context("the run has no clone")?;
-    let resolved = config::received(&host_paths, profile, policy, environment)?;
+    let asked = Vec::from_iter(policy.copy.iter().chain(&policy.sync).map(|it| it.value.clone()));
+    let mut resolved = config::received(&host_paths, profile, policy, environment)?;
+    // What the admin has left of these says which carried files the box gets. None of this account's is read.
+    let allowed = [take(&mut resolved.policy.copy), take(&mut resolved.policy.sync)].concat();
+    let capped = asked.iter().filter(|path| allowed.iter().all(|it| it.value != **path));
+    capped.for_each(|path| carried.leave_out(&path.0));
     resolved.notes.iter().for_each(|note| ui.note(note));
-    let carried = Some(carried);
+    let carried = Some(Arc::new(carried));
     let request = Request {
         entrypoint,
         args,

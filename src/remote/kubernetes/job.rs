@@ -81,6 +81,10 @@ impl Kubectl {
         })
     }
 
+    pub fn has_job(&self, run: &str) -> Result<bool, Failure> {
+        Ok(self.get("jobs.batch", &job_name(run)?)?.is_some())
+    }
+
     /// Deletes the Job, if there is one. The cluster then deletes its pod.
     pub fn delete(&self, run: &str) -> Result<(), Failure> {
         let name = job_name(run)?;

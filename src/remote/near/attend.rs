@@ -102,9 +102,8 @@ impl<'a> Attendant<'a> {
         attending.run()
     }
 
-    /// The same for a session that another process has attended before. Its input went with that.
+    /// The same for a session that another process has attended before.
     pub fn take_over(self) -> Result<Option<u8>> {
-        end_input(self.peer, self.session, self.ui)?;
         let mut attending = self.begin()?;
         attending.connect_terminal()?;
         attending.note_size();

@@ -2,8 +2,8 @@
 
 use super::attend::{self, Attendant};
 use super::follow::Follower;
-use super::order;
 use super::record::RemoteRun;
+use super::{feed, order};
 use crate::config::{self, ResolvedPolicy, short_digest};
 use crate::failure::Failure;
 use crate::plan::Request;
@@ -34,10 +34,10 @@ impl RemoteRun {
 
     /// Ends the run in good order, and brings its work home.
     pub fn stop(&mut self, ui: &dyn Ui) -> Result<()> {
-        if self.stored.may_have_started {
-            let asked = self.peer.ask::<()>(&Call::Stop(self.id().clone()), ui);
-            asked.map_err(|error| self.explain(error, ui))?;
-        } else if self.is_attended() {
+        let ask = |call| self.peer.ask::<bool>(&call, ui).map_err(|error| self.explain(error, ui));
+        if !(self.stored.may_have_started && ask(Call::Stop(self.id().clone()))?)
+            && self.is_attended()
+        {
             let cause = format!("run {} is still being sent", self.id());
             bail!(Failure::new(cause).hint("press Ctrl-C where it was started"));
         }
@@ -72,6 +72,7 @@ impl RemoteRun {
                     .hint("start it again")
             );
         }
+        feed::end_input(self)?;
         let (ended, kept) = match is_shown && !self.stored.is_detached {
             true => {
                 let terminal = self.stored.has_terminal.then(Terminal::find).flatten();

@@ -41,7 +41,8 @@ pub fn examine(host_paths: &HostPaths, sending: &Sending, ui: &dyn Ui) -> Findin
         return findings;
     }
     // With a record and a watchdog, the Job is deleted even if this process is killed.
-    let (peer, stored) = (Arc::new(peer), Stored::of_trial(host_paths, sending.destination));
+    let stored = Stored { program: "(doctor)".into(), ..Stored::of(&peer, host_paths) };
+    let peer = Arc::new(peer);
     let trial = RemoteRun { peer: peer.clone(), host_paths: host_paths.clone(), stored };
     let create = || {
         let guards = (trial.create()?, Watchdog::spawn(&trial)?);

@@ -1,9 +1,11 @@
 //! Sends input to a session, each byte once, across lost links.
 
 use super::peer::Peer;
+use super::record::RemoteRun;
 use crate::remote::wire::{Call, Chunk, Input, SessionId, Stream, Visit};
 use crate::workspace::RunId;
 use anyhow::{Context, Result};
+use nix::sys::signal::SigSet;
 use rustix::event::{PollFd, PollFlags, poll};
 use std::collections::VecDeque;
 use std::fs::File;
@@ -43,6 +45,18 @@ pub fn spawn(
             thread::sleep(PAUSE);
         }
     })
+}
+
+/// Ends the command's stdin, once no other process feeds it. The end may have to wait behind input
+/// that the command has not read, so this has a thread too.
+pub fn end_input(run: &RemoteRun) -> io::Result<()> {
+    let (peer, feeding) = (run.peer.clone(), run.feeding()?);
+    let end = move || {
+        let _ = SigSet::all().thread_block();
+        feeding.lock()?;
+        spawn(&peer, &SessionId::of(&peer.run), Input::Stdin, File::open("/dev/null")?)
+    };
+    thread::Builder::new().spawn(end).map(drop)
 }
 
 impl Feeder {

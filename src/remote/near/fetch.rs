@@ -6,7 +6,7 @@ use crate::failure::{Failure, Message, status};
 use crate::os::dir::{self, Dir};
 use crate::os::remove::remove_all;
 use crate::remote::destination::Destination;
-use crate::remote::wire::{Call, Lost, Settled, receive_lfs};
+use crate::remote::wire::{Call, Settled, receive_lfs};
 use crate::run::log::history;
 use crate::run::{Job, PackOrder, Packer, Parcels, Ui, bring_back};
 use crate::workspace::branch::{Checkout, Origin, Part, Record, Scratch};
@@ -120,7 +120,7 @@ impl RemoteRun {
         }
     }
 
-    /// Removes a run that has never started. A machine removes what is left of one by itself, but a
+    /// Removes a run that has no work to fetch. A machine removes what is left of one by itself, but a
     /// Job's record stays for as long as the Job may.
     pub(super) fn discard(&self, ui: &dyn Ui) -> Result<()> {
         match (self.forget(ui), self.on()) {
@@ -143,21 +143,26 @@ impl RemoteRun {
         };
     }
 
+    fn has_job(&self) -> bool {
+        let Destination::Kubernetes(cluster) = self.on() else { return false };
+        self.peer
+            .kubectl(cluster)
+            .is_ok_and(|it| it.has_job(&self.id().to_string()).unwrap_or(false))
+    }
+
     /// Adds what the user can do about a run that cannot be attended any further.
     pub(super) fn explain(&self, error: anyhow::Error, ui: &dyn Ui) -> anyhow::Error {
         let (run, on) = (self.id(), self.on());
-        if error.is::<Gone>() {
-            let _ = self.forget(ui).map(|()| self.remove());
-            return error;
-        }
         let mut message = Failure::message_of(&error);
-        if error.is::<Lost>() {
-            message.headline = format!("cannot reach {on}: {}", message.headline);
-        }
-        if !message.hints.iter().any(|hint| hint.contains("--forget")) {
-            message.hints.push(format!(
-                "nothing is lost: `boxrun wait {run}` goes on, and brings its work home"
-            ));
+        if !error.is::<Gone>() {
+            let is_unknown = message.hints.iter().any(|hint| hint.contains("--forget"));
+            let next =
+                format!("nothing is lost: `boxrun wait {run}` goes on, and brings its work home");
+            message.hints.extend((!is_unknown).then_some(next));
+        } else if !self.has_job() || self.discard(ui).is_err() {
+            // A context of the same name may be another cluster, in another kubeconfig.
+            message.hints.push(format!("check that {on} is still the same cluster"));
+            message.hints.push(format!("to give up on it: boxrun stop --forget {run}"));
         }
         Failure { message, status: status::of_error(&error) }.into()
     }

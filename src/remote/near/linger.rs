@@ -54,6 +54,8 @@ pub fn main(run: &str, published: &[Published], feeds: bool) -> Result<u8> {
         Ok(opened) => opened,
         Err(error) => return starter.refuse(&error).map(|()| 1),
     };
+    let _feeding =
+        feeds.then(|| run.feeding().and_then(|it| it.lock().map(|()| it))).transpose()?;
     rustix::process::setsid()?;
     std::env::set_current_dir("/")?;
     starter.answer(&())?;

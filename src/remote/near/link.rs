@@ -1,6 +1,7 @@
 //! One connection to the far side: a process of `ssh` or `kubectl`, and the streams through it.
 
 use crate::failure::{Failure, Message};
+use crate::remote::destination::Destination;
 use crate::remote::wire::{Call, Greeting, Lost, Stream, mux};
 use anyhow::{Context, Result};
 use nix::sys::signal::SigSet;
@@ -43,7 +44,12 @@ impl Drop for Process {
 
 impl Link {
     /// If no greeting comes, the error is a [`Lost`], whose hints are what the program has said.
-    pub fn open(mut command: Command, manner: Manner, timeout: Duration) -> Result<Self> {
+    pub fn open(
+        mut command: Command,
+        on: &Destination,
+        manner: Manner,
+        timeout: Duration,
+    ) -> Result<Self> {
         let (own, theirs) = UnixStream::pair()?;
         command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
         let program = command.get_program().display().to_string();
@@ -57,10 +63,8 @@ impl Link {
         let greeting =
             await_greeting(&own, (&mut errors, &mut said), manner, timeout).map_err(|cause| {
                 read_some(&mut errors, &mut said);
-                let message = Message {
-                    headline: format!("{program} has not connected"),
-                    hints: lines(&said),
-                };
+                let message =
+                    Message { headline: format!("cannot reach {on}"), hints: lines(&said) };
                 anyhow::Error::new(cause).context(Failure::from(message))
             })?;
         std::thread::Builder::new().spawn(move || {
@@ -103,7 +107,7 @@ fn await_greeting(
         }
         noise += 1;
         match (connection.read(&mut byte), byte) {
-            (Ok(0) | Err(_), _) => return Err(Lost("it has ended".into())),
+            (Ok(0) | Err(_), _) => return Err(Lost("the connection has ended".into())),
             _ if noise > MAX_NOISE => return Err(Lost("a login script prints over 64 KiB".into())),
             (_, [b'\n']) => match Greeting::parse(&String::from_utf8_lossy(&line)) {
                 Some(greeting) => return Ok(greeting),

@@ -1,5 +1,6 @@
 //! Turns a job into what the far side is told, and what this side remembers.
 
+use super::peer::Peer;
 use super::record::{RemoteRun, Stored};
 use super::sending::Sending;
 use crate::config::environment::Environment;
@@ -17,7 +18,6 @@ use anyhow::Result;
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
-use std::sync::Arc;
 
 /// The policy is read for the far side's Linux, but this machine's files are judged as its own.
 pub fn on_this_system(host_paths: &HostPaths) -> HostPaths {
@@ -58,7 +58,7 @@ pub fn order(job: Job, sending: &Sending, carried: Carried, seen_at: &Path) -> R
         wants_shell,
         install,
         folder: folder(host_paths),
-        carried: Arc::new(carried),
+        carried,
         quiet: sending.quiet,
         verbose: sending.verbose,
     })
@@ -66,7 +66,8 @@ pub fn order(job: Job, sending: &Sending, carried: Carried, seen_at: &Path) -> R
 
 fn far_policy(host_paths: &HostPaths, resolved: &ResolvedPolicy, seen_at: &Path) -> Policy {
     let own = resolved.in_clone(host_paths).policy;
-    let mut policy = Policy { host_ceilings: own.host_ceilings.clone(), ..Policy::default() };
+    let (host_ceilings, read_ceiling) = (own.host_ceilings.clone(), own.read_ceiling.clone());
+    let mut policy = Policy { host_ceilings, read_ceiling, ..Policy::default() };
     for mut setting in own.settings() {
         // Messages then give the project's files by their short names.
         if let Source::File { path, .. } = &mut setting.source
@@ -76,23 +77,25 @@ fn far_policy(host_paths: &HostPaths, resolved: &ResolvedPolicy, seen_at: &Path)
         }
         policy.apply(setting);
     }
-    // Over there, these would name the files of another account. This one's are carried instead.
-    let Policy { copy, sync, fields, share, show, hold, browser, .. } = Policy::default();
+    // Over there, these would name the files of another account.
+    let Policy { fields, share, show, hold, browser, .. } = Policy::default();
     // A home of the profile's would be shared with that account's own boxes, and their logins.
     policy.home_scope.value = policy.home_scope.min(HomeScope::Project);
-    Policy { copy, sync, fields, share, show, hold, browser, ..policy }
+    Policy { fields, share, show, hold, browser, ..policy }
 }
 
-pub fn stored(job: Job, sending: &Sending, clone: Record, has_terminal: bool) -> Stored {
+pub fn stored(
+    job: Job,
+    sending: &Sending,
+    peer: &Peer,
+    clone: Record,
+    has_terminal: bool,
+) -> Stored {
     let Job { host_paths, resolved, request, .. } = job;
     let (policy, name) = (&resolved.policy, resolved.profile.name());
     let flags = policy.hide.iter().chain(&policy.protect).filter(|it| it.source == Source::Flag);
     let argv = request.argv(policy, &[], "shell".as_ref());
     Stored {
-        destination: sending.destination.to_string(),
-        project: host_paths.project.clone(),
-        state: host_paths.project_state().file_name().map(|it| it.to_string_lossy().into()),
-        started: record::now(),
         profile: match &resolved.profile {
             Profile::File(path) => (path.into(), name),
             _ => (name.clone().into(), name),
@@ -104,6 +107,6 @@ pub fn stored(job: Job, sending: &Sending, clone: Record, has_terminal: bool) ->
         key: RandomState::new().hash_one(()),
         is_detached: sending.detach,
         has_terminal,
-        may_have_started: false,
+        ..Stored::of(peer, host_paths)
     }
 }

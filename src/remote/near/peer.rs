@@ -36,6 +36,8 @@ pub struct Peer {
     pub destination: Destination,
     pub run: RunId,
     manner: Manner,
+    /// The folders of PATH that no box could write when the run began.
+    pub search_path: Vec<PathBuf>,
     writable: WritableTrees,
     /// `None` until the first link.
     link: Mutex<Option<Arc<Link>>>,
@@ -50,30 +52,36 @@ impl Peer {
         manner: Manner,
     ) -> Self {
         let writable = WritableTrees::of(host_paths, policy);
-        Self { destination, run, manner, writable, link: Mutex::default() }
+        let search_path = writable.search_path();
+        Self { destination, run, manner, search_path, writable, link: Mutex::default() }
+    }
+
+    /// For a later command. The user may be in another project by then, with its folders on PATH.
+    pub fn with_search_path(self, search_path: Vec<PathBuf>) -> Self {
+        Self { search_path, ..self }
     }
 
     fn program(&self, name: &str) -> Result<PathBuf, Failure> {
-        self.writable.program(name).ok_or_else(|| {
+        self.writable.program_in(&self.search_path, name).ok_or_else(|| {
             Failure::new(format!("{} needs {name}, which was not found", self.destination))
                 .hint("install it where no box can write, and put its folder on PATH")
         })
     }
 
     /// The configs of ssh and kubectl may name programs, and a box must not be able to supply those.
-    fn search_path(&self) -> Result<OsString> {
-        Ok(env::join_paths(self.writable.search_path())?)
+    fn path_variable(&self) -> Result<OsString> {
+        Ok(env::join_paths(&self.search_path)?)
     }
 
     pub fn ssh(&self) -> Result<Command> {
         let mut ssh = Command::new(self.program("ssh")?);
-        ssh.env("PATH", self.search_path()?).current_dir("/");
+        ssh.env("PATH", self.path_variable()?).current_dir("/");
         Ok(ssh)
     }
 
     pub fn kubectl(&self, cluster: &Cluster) -> Result<Kubectl> {
         Ok(Kubectl::new(self.program("kubectl")?, cluster.clone())
-            .with_search_path(self.search_path()?))
+            .with_search_path(self.path_variable()?))
     }
 
     fn current(&self) -> MutexGuard<'_, Option<Arc<Link>>> {
@@ -110,7 +118,7 @@ impl Peer {
                 }
             },
         };
-        let link = Arc::new(Link::open(command, self.manner, timeout)?);
+        let link = Arc::new(Link::open(command, &self.destination, self.manner, timeout)?);
         *self.current() = Some(link.clone());
         Ok(link)
     }
@@ -122,7 +130,11 @@ impl Peer {
             let cause = format!("{on} has no boxrun that speaks this one's protocol ({PROTOCOL})");
             bail!(Failure::new(cause).hint(format!("see `boxrun doctor --on {on}`")));
         }
-        link.call(call)
+        let stream = link.call(call)?;
+        // A far side that is stuck may still have a heartbeat.
+        let is_attended = matches!(self.manner, Manner::Attended(_));
+        stream.0.set_read_timeout((!is_attended).then_some(UNATTENDED_TIMEOUT))?;
+        Ok(stream)
     }
 
     /// Makes a call that has one reply, again if need be.

@@ -5,12 +5,14 @@
 use super::link::Manner;
 use super::peer::Peer;
 use crate::config::HostPaths;
+use crate::discover::WritableTrees;
 use crate::os::dir::Dir;
 use crate::os::raw_path;
 use crate::os::remove::remove_all;
 use crate::policy::Policy;
 use crate::remote::destination::Destination;
 use crate::run::control::RunInfo;
+use crate::run::log;
 use crate::workspace::branch::{Record, Start};
 use crate::workspace::{RunId, record};
 use anyhow::{Context, Result};
@@ -30,6 +32,8 @@ pub struct Stored {
     pub project: PathBuf,
     /// The name of the project's state folder, which a rename does not change.
     pub state: Option<String>,
+    /// Where to look for ssh or kubectl.
+    pub search_path: Vec<OsString>,
     pub started: String,
     /// As `--profile` takes it, and as it is shown.
     pub profile: (OsString, String),
@@ -47,10 +51,16 @@ pub struct Stored {
 }
 
 impl Stored {
-    /// For the Job of `boxrun doctor`, in which no run starts.
-    pub fn of_trial(host_paths: &HostPaths, destination: &Destination) -> Self {
-        let (destination, project) = (destination.to_string(), host_paths.project.clone());
-        Self { destination, project, program: "(doctor)".into(), ..Self::default() }
+    /// All that is needed to reach the far side again.
+    pub fn of(peer: &Peer, host_paths: &HostPaths) -> Self {
+        Self {
+            destination: peer.destination.to_string(),
+            project: host_paths.project.clone(),
+            state: host_paths.project_state().file_name().map(|it| it.to_string_lossy().into()),
+            search_path: peer.search_path.iter().map(Into::into).collect(),
+            started: log::record::now(),
+            ..Self::default()
+        }
     }
 }
 
@@ -87,7 +97,13 @@ impl RemoteRun {
         };
         let host_paths = if is_here { here.clone() } else { elsewhere() };
         let destination = Destination::parse(&stored.destination)?;
-        let peer = Peer::new(destination, run, &host_paths, &Policy::default(), manner);
+        let mut search_path = Vec::from_iter(stored.search_path.iter().map(PathBuf::from));
+        if here.check_project().is_ok() {
+            let writable = WritableTrees::of(here, &Policy::default());
+            search_path.retain(|folder| !writable.holds(folder));
+        }
+        let peer = Peer::new(destination, run, &host_paths, &Policy::default(), manner)
+            .with_search_path(search_path);
         Ok(Some(Self { peer: Arc::new(peer), host_paths, stored }))
     }
 
@@ -132,6 +148,11 @@ impl RemoteRun {
     /// Git objects: the uncommitted changes that the clone started with.
     pub fn start_objects(&self) -> PathBuf {
         self.folder().join("start")
+    }
+
+    /// The process that feeds a detached run its input has this locked.
+    pub(super) fn feeding(&self) -> io::Result<Dir> {
+        Dir::open(&self.folder())?.child_or_new("feeding".as_ref())
     }
 
     /// Makes the folder, and gives its lock.

@@ -61,6 +61,7 @@ impl Staged {
         let call = Call::Clone { run: self.run().clone(), record: self.record.clone(), manifests };
         let (notes, sent): (Vec<Message>, _) = peer.persist(ui, || {
             let (stream, mut meter) = (peer.call(&call)?, Meter::new("the project", ui));
+            stream.reply().and_then(|()| stream.send(&()))?;
             for repository in &self.repositories {
                 let scratch = self.checkout.scratch()?;
                 for pack in repository.packs(&stream.reply::<Vec<String>>()?, &scratch)? {

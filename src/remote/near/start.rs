@@ -41,7 +41,7 @@ pub fn start(job: Job, sending: &Sending) -> Result<Outcome> {
     // 2. Record the run. From here on it can be found, whatever happens to this process.
     let terminal = (!sending.detach).then(Terminal::find).flatten();
     let peer = Arc::new(peer(job, sending, staged.run().clone()));
-    let stored = order::stored(job, sending, staged.record.clone(), terminal.is_some());
+    let stored = order::stored(job, sending, &peer, staged.record.clone(), terminal.is_some());
     let mut run = RemoteRun { peer: peer.clone(), host_paths: here.clone(), stored };
     let _lock = run.create()?;
     let (watchdog, mut has_job) = (Watchdog::spawn(&run)?, false);

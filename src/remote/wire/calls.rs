@@ -11,7 +11,6 @@ use crate::workspace::branch::shipment::Manifest;
 use crate::workspace::branch::{Part, Record};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
-use std::sync::Arc;
 
 /// The first message of a stream. The reply is `()`, unless another is named.
 #[derive(Serialize, Deserialize)]
@@ -25,7 +24,7 @@ pub enum Call {
         key: String,
         name: OsString,
     },
-    /// For each repository in turn, gives the commits that it has, and takes two packs and the Git
+    /// Gives and takes `()`, to see that the link is still up. Then for each repository in turn, gives the commits that it has, and takes two packs and the Git
     /// LFS contents. Then it gives the warnings, as `Vec<Message>`.
     Clone {
         run: RunId,
@@ -60,6 +59,7 @@ pub enum Call {
     /// Gives the ports that the box listens on whenever they change, as `Some(BTreeSet<u16>)`, and
     /// `None` once the run has ended.
     Ports(RunId),
+    /// Gives whether there was a session to stop.
     Stop(RunId),
     /// Gives the run's lines of the log.
     Log(RunId),
@@ -121,7 +121,7 @@ pub struct Order {
     pub install: Option<Install>,
     /// Where the command starts, from the project's top.
     pub folder: OsString,
-    pub carried: Arc<Carried>,
+    pub carried: Carried,
     pub quiet: bool,
     pub verbose: bool,
 }

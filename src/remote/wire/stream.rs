@@ -13,7 +13,9 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::thread;
 
+/// For a call and its work, which only the near side sends.
 const MAX_MESSAGE: u32 = 128 << 20;
+const MAX_ANSWER: u32 = 16 << 20;
 const MAX_FILE: u64 = 64 << 30;
 const PIECE: usize = 64 << 10;
 
@@ -34,29 +36,35 @@ pub struct Stream(pub UnixStream);
 pub fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut bytes = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
     let length = u32::try_from(bytes.len() - 4).ok().filter(|&length| length <= MAX_MESSAGE);
-    bytes[..4].copy_from_slice(&length.ok_or_else(too_long)?.to_le_bytes());
+    bytes[..4].copy_from_slice(&length.ok_or_else(|| too_long(MAX_MESSAGE))?.to_le_bytes());
     Ok(bytes)
 }
 
 /// The next frame, with its length still in front.
-pub fn read_frame(mut from: impl Read) -> io::Result<Vec<u8>> {
+pub fn read_frame(from: impl Read) -> io::Result<Vec<u8>> {
+    read_within(MAX_MESSAGE, from)
+}
+
+fn read_within(limit: u32, mut from: impl Read) -> io::Result<Vec<u8>> {
     let mut header = [0; 4];
     from.read_exact(&mut header)?;
-    let length = Some(u32::from_le_bytes(header)).filter(|&length| length <= MAX_MESSAGE);
-    let (length, mut bytes) = (u64::from(length.ok_or_else(too_long)?), Vec::from(header));
+    let length = Some(u32::from_le_bytes(header)).filter(|&length| length <= limit);
+    let (length, mut bytes) =
+        (u64::from(length.ok_or_else(|| too_long(limit))?), Vec::from(header));
     match from.take(length).read_to_end(&mut bytes)? as u64 == length {
         true => Ok(bytes),
         false => Err(io::ErrorKind::UnexpectedEof.into()),
     }
 }
 
-fn too_long() -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, "a message is over 128 MiB")
+fn too_long(limit: u32) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("a message is over {} MiB", limit >> 20))
 }
 
 fn lost(error: io::Error) -> anyhow::Error {
     match error.kind() {
         io::ErrorKind::InvalidData => error.into(),
+        io::ErrorKind::WouldBlock => Lost("no answer has come in time".into()).into(),
         _ => Lost("the connection has ended".into()).into(),
     }
 }
@@ -76,7 +84,15 @@ impl Stream {
 
     /// Also gives how many bytes of the stream it took.
     pub fn receive_counted<T: DeserializeOwned>(&self) -> Result<(T, u64)> {
-        let frame = read_frame(&self.0).map_err(lost)?;
+        self.receive_within(MAX_ANSWER)
+    }
+
+    pub fn receive_from_near<T: DeserializeOwned>(&self) -> Result<T> {
+        self.receive_within(MAX_MESSAGE).map(|(message, _)| message)
+    }
+
+    fn receive_within<T: DeserializeOwned>(&self, limit: u32) -> Result<(T, u64)> {
+        let frame = read_within(limit, &self.0).map_err(lost)?;
         let message = postcard::from_bytes(&frame[4..]).map_err(|error| {
             Failure::new(format!("cannot understand the other machine's boxrun: {error}"))
                 .hint("use the same build of boxrun on both machines")
@@ -183,7 +199,7 @@ mod tests {
         let huge = receiving(&u32::MAX.to_le_bytes()).receive::<String>();
         let malformed = receiving(&frame(&u64::MAX).unwrap()).receive::<String>();
         let errors = [huge_file.unwrap_err(), huge.unwrap_err(), malformed.unwrap_err()];
-        for (error, cause) in errors.iter().zip(["64 GiB", "128 MiB", "cannot understand"]) {
+        for (error, cause) in errors.iter().zip(["64 GiB", "16 MiB", "cannot understand"]) {
             assert!(!error.is::<Lost>() && error.to_string().contains(cause), "{error}");
         }
     }

@@ -9,6 +9,10 @@ use crate::failure::Failure;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
+/// In bytes.
+const MAX_OF_A_FAR_RUN: usize = 1 << 20;
+const MAX_EXIT: usize = 1 << 10;
+
 #[derive(Default)]
 pub struct Run {
     pub id: String,
@@ -66,9 +70,18 @@ fn of_run(run: &str, exported: &[u8]) -> impl Iterator<Item = Line> {
     })
 }
 
+/// Another machine must not be able to push this one's runs out of the log. The exit always fits.
 fn render(lines: impl Iterator<Item = Line>) -> Vec<u8> {
-    String::from_iter(lines.flat_map(|line| serde_json::to_string(&line)).map(|it| it + "\n"))
-        .into()
+    let (mut text, mut exit) = (String::new(), String::new());
+    for line in lines {
+        let Ok(json) = serde_json::to_string(&line) else { continue };
+        match line.record {
+            Record::Exit(_) if json.len() < MAX_EXIT => exit = json + "\n",
+            _ if text.len() + json.len() < MAX_OF_A_FAR_RUN => text += &(json + "\n"),
+            _ => {}
+        }
+    }
+    (text + &exit).into()
 }
 
 /// This project's runs, the oldest first.

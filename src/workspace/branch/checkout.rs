@@ -28,16 +28,20 @@ pub struct Checkout {
 impl Checkout {
     /// Makes and locks a new run's folder, with an empty clone.
     pub fn create(host_paths: &HostPaths) -> io::Result<Self> {
-        Self::create_for(host_paths, RunId::new())
+        let checkout = Self::create_for(host_paths, RunId::new())?;
+        checkout.start_clone().map(|()| checkout)
     }
 
-    /// The same for a run that has its id already. A clone that an earlier try has left is removed.
+    /// Locks the folder of a run that has its id already, and makes that if need be.
     pub fn create_for(host_paths: &HostPaths, run: RunId) -> io::Result<Self> {
         Dir::create(&run.folder(host_paths))?;
-        let checkout = Self::claim(host_paths, run)?;
-        dir::if_present(checkout.handle.remove(CLONE.as_ref()))?;
-        checkout.handle.make_dir(CLONE.as_ref(), 0o755)?;
-        Ok(checkout)
+        Self::claim(host_paths, run)
+    }
+
+    /// Makes an empty clone, in the place of any that an earlier try has left.
+    pub fn start_clone(&self) -> io::Result<()> {
+        [RECORD, CLONE].iter().try_for_each(|name| self.handle.remove(name.as_ref()))?;
+        self.handle.make_dir(CLONE.as_ref(), 0o755)
     }
 
     /// Waits until no other process has the run's folder, and locks it.

@@ -1,6 +1,6 @@
 //! A link that breaks loses no work, no output and no input, and never hides a run.
 
-use super::{Machines, ON};
+use super::{FAR_HOME, Machines, ON};
 use crate::support::CONFIG;
 
 const LOST: &str = "the link to ssh://far is lost";
@@ -138,4 +138,47 @@ fn a_run_can_be_given_up_whether_or_not_its_machine_answers() {
         .succeeds()
         .says("may still have");
     machines.host("boxrun ps -q").prints("");
+}
+
+#[test]
+fn wait_ends_the_input_of_a_run_whose_feeder_has_gone() {
+    let machines = Machines::new();
+    let (mut sender, _) = machines.start_box(&format!("{ON} -d"), "tee heard; echo ended");
+    sender.send("some");
+    sender.line();
+    machines
+        .host("until boxrun exec -- test -s heard; do :; done; pkill -f 'remote [l]inger'")
+        .succeeds();
+    machines.host("boxrun wait").prints("some\nended");
+}
+
+#[test]
+fn wait_shows_a_run_that_has_left_its_input_unread() {
+    let machines = Machines::new();
+    let (mut first, _) =
+        machines.start_host(&format!("yes | boxrun {ON} -- sh -c 'echo ready; sleep 60'"));
+    first.expect("ready");
+    machines.host("pkill -KILL -f '^boxrun --on'").succeeds();
+    let (mut second, pid) = machines.start_host("exec boxrun wait");
+    second.expect("ready");
+    machines.host(&format!("kill {pid}")).succeeds();
+    second.wait().exits(143);
+}
+
+#[test]
+fn a_run_that_fills_the_far_disk_still_ends_and_its_work_comes_home_later() {
+    let machines = Machines::new();
+    let on_far = |script: &str| {
+        machines.admin(&format!("nsenter --mount --target $(pgrep -ox sshd) {script}"))
+    };
+    on_far(&format!("mount -t tmpfs -o size=20m,mode=777 small {FAR_HOME}"));
+    let script = "echo kept >new; cat /dev/zero >~/full || head -c 1M /dev/zero";
+    machines
+        .there("--branch b", script)
+        .exits(125)
+        .says("some output is missing")
+        .says("boxrun wait");
+    on_far(&format!("mount -o remount,size=60m {FAR_HOME}"));
+    machines.host("boxrun wait >/dev/null").exits(125);
+    machines.host("git show b:new").prints("kept");
 }

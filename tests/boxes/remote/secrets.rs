@@ -111,3 +111,39 @@ fn a_key_that_could_only_work_inside_the_box_is_refused_unless_it_is_named() {
         .there(&format!("{CLAUDE} --env ANTHROPIC_API_KEY"), "echo $ANTHROPIC_API_KEY")
         .prints(KEY);
 }
+
+#[test]
+fn keys_that_have_no_placeholder_stay_here() {
+    let mut machines = provider();
+    machines.set_env("DEEPSEEK_API_KEY", KEY);
+    machines.write("../.aider/oauth-keys.env", &format!("OPENROUTER_API_KEY={KEY}"));
+    machines.write("../.aider.conf.yml", "model: test");
+    let logins =
+        format!(r#"{{"other":{{"type":"api","key":"{KEY}"}},"google":{{"access":"{KEY}"}}}}"#);
+    machines.write("../.local/share/opencode/auth.json", &logins);
+    let show = "env; find ~ -type f -exec cat {} +";
+    for (profile, kept, withheld) in [
+        ("aider", "model: test", "oauth-keys.env, DEEPSEEK_API_KEY"),
+        ("opencode", "\"api\"", "auth.json/other/key"),
+    ] {
+        let flags = format!("-p {profile} --net allowlist --entrypoint env");
+        assert!(machines.boxed(&flags, show).succeeds().stdout.contains(KEY));
+        let ran = machines.there(&flags, show);
+        assert!(
+            ran.succeeds().says(withheld).never_shows("real-dummy").stdout.contains(kept),
+            "{ran}"
+        );
+    }
+    machines.host(&format!("! grep -r real-dummy {FAR_HOME}")).succeeds();
+}
+
+#[test]
+fn the_far_admin_caps_the_files_and_keys_that_are_sent() {
+    let mut machines = provider();
+    machines.set_env("ANTHROPIC_API_KEY", KEY);
+    machines.write("../.claude/commands/own.md", "text");
+    let look = "test -e ~/.claude/commands/own.md && echo file; echo ${ANTHROPIC_API_KEY:+key}; rm -rf ~/.claude";
+    machines.there(CLAUDE, look).prints("file\nkey");
+    machines.set_far_ceiling("home.copy = []\nenv.pass = []");
+    machines.there(CLAUDE, look).prints("");
+}

@@ -61,7 +61,11 @@ fn an_ssh_that_a_box_could_have_written_is_not_used() {
     machines.write_program("bin/python3", "#!/bin/sh\ntouch /tmp/planted");
     machines.set_env("PATH", "/home/user/project/bin:/opt/harness/bin:/usr/bin:/bin");
     machines.detach("", "true");
-    machines.host("boxrun ps; boxrun wait; cd /; boxrun ps").succeeds();
+    // Another project's boxes can write its own folders.
+    let elsewhere = "git init -q ../other; cp -r bin ../other; cd ../other; PATH=$PWD/bin:$PATH";
+    machines
+        .host(&format!("boxrun ps; {elsewhere}; boxrun ps; cd /; boxrun wait $(boxrun ps -q)"))
+        .succeeds();
     assert!(!machines.exists("/tmp/planted"));
     machines.host("ssh; test -e /tmp/planted").succeeds();
 }
@@ -78,4 +82,14 @@ fn doctor_checks_the_way_there_and_a_box_there() {
     machines.host(&checks).prints("link ok\nboxrun failed");
     machines.host(&format!("touch /tmp/down; {checks}")).prints("link failed");
     machines.host(&format!("boxrun doctor {ON}")).exits(125);
+}
+
+#[test]
+fn the_users_ssh_agent_is_not_forwarded() {
+    let machines = Machines::new();
+    machines.write(&format!("{FAR_HOME}/.ssh/rc"), "echo ${SSH_AUTH_SOCK:+forwarded} >>~/agents");
+    let script =
+        format!("echo ForwardAgent yes >>~/.ssh/config; boxrun {ON} -- true; ssh far true");
+    machines.run(&["ssh-agent", "sh", "-ec", &script]).succeeds();
+    assert_eq!(machines.read(&format!("{FAR_HOME}/agents")), "\nforwarded\n");
 }

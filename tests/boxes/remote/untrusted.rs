@@ -54,3 +54,33 @@ fn the_far_log_says_nothing_of_other_runs() {
         .host(&format!("{forge}; boxrun wait; boxrun log --list --json | jq .[].status"))
         .prints("3\n0");
 }
+
+#[test]
+fn a_huge_far_log_does_not_push_this_ones_runs_out() {
+    let machines = Machines::new();
+    let run = machines.detach("", "exit 4");
+    machines.await_phase(&run, "exited");
+    let flood = format!(
+        "log=$(echo {FAR_STATE}/projects/*/log.jsonl); yes \"$(head -n1 $log)\" | head -c 12M >>$log"
+    );
+    machines.host(&format!("{flood}; boxrun wait")).exits(4);
+    let size = "test $(cat ~/.local/state/boxrun/v1/projects/*/log*.jsonl | wc -c) -lt 1100000";
+    machines.host(&format!("{size}; boxrun log --json | jq .status")).prints("4");
+}
+
+#[test]
+fn a_far_side_that_is_stuck_does_not_hold_up_ps() {
+    let machines = Machines::new();
+    let run = machines.detach("", "true");
+    machines.await_phase(&run, "exited");
+    // The far side reads this file, and now waits for a lease on it.
+    let hold = format!(
+        "import fcntl, signal, time; signal.signal(signal.SIGIO, signal.SIG_IGN)
+file = open('{FAR_STATE}/served-v1/{run}/run/ending'); fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+print('held', flush=True); time.sleep(60)"
+    );
+    machines.write("/tmp/hold.py", &hold);
+    let (mut holder, _) = machines.start_host("exec python3 /tmp/hold.py");
+    holder.expect("held");
+    machines.host("boxrun ps | grep -c unreachable").prints("1").says("no answer has come in time");
+}

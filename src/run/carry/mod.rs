@@ -2,6 +2,8 @@
 //!
 //! The planner and the home's own code decide what that is, as they would for a box here.
 
+mod stray_keys;
+
 use super::home::Home;
 use super::job::Job;
 use crate::config::environment::Approvals;
@@ -53,13 +55,9 @@ pub fn gather(job: Job, query: &mut PolicyQuery, seen_at: &Path) -> Result<Carri
     let vault = Vault::open(&bindings, &logins, &store, host_paths, &resolved.policy)?;
 
     let home::Home { copy, mut sync, fields, answers, mut surroundings, .. } = query.home().clone();
-    for login in sync.extract_if(.., |file| !vault.masks(&file.inside)) {
-        if login.host.exists() {
-            let name = host_paths.show(&login.host);
-            let note = Message::new(format!("{name} is not sent, as its keys cannot be masked"));
-            ui.note(&note.hint("give the box a key with --secret NAME=HOST"));
-        }
-    }
+    let unmasked =
+        sync.extract_if(.., |file| !vault.masks(&file.inside)).filter(|it| it.host.exists());
+    let mut withheld = Vec::from_iter(unmasked.map(|file| format!("~/{}", file.inside.display())));
     if let Some(surroundings) = &mut surroundings {
         let inside = host_paths.working_directory().strip_prefix(&host_paths.project);
         surroundings.host_paths = HostPaths {
@@ -79,16 +77,31 @@ pub fn gather(job: Job, query: &mut PolicyQuery, seen_at: &Path) -> Result<Carri
         surroundings,
         ..Default::default()
     };
-    let home = masked_files(job, &files, &vault)?;
+    let mut home = masked_files(job, &files, &vault)?;
+    let mut carried = query.carried();
+    withheld.extend(stray_keys::take_from_files(&mut home));
+    withheld.extend(stray_keys::take_from_variables(&mut carried.variables, &resolved.policy));
+    if !withheld.is_empty() {
+        let note = Message::new(format!(
+            "not sent, since boxrun has no placeholder for them: {}",
+            withheld.join(", ")
+        ));
+        ui.warn(
+            &note.hint(
+                "give the box a key with --secret NAME=HOST, or put one in it with --env NAME",
+            ),
+        );
+    }
 
     // A refresh token works once, so a refresh over there would log the user out here.
-    let (keys, kept): (Vec<Key>, _) = vault.keys().into_iter().partition(|it| !it.hosts.is_empty());
+    let is_lent = |key: &Key| !key.hosts.is_empty() && !logins.iter().any(|it| it.is_renewing(key));
+    let (keys, kept): (Vec<Key>, _) = vault.keys().into_iter().partition(is_lent);
     if !kept.is_empty() {
         let note = Message::new("the agent's login is lent until its token expires");
         ui.note(&note.hint("for a run that may take longer, use an API key"));
     }
     let trusted = resolved.environment.as_ref().map(|_| Approvals::read(host_paths).to_carry());
-    Ok(Carried { keys, home, trusted: trusted.transpose()?.unwrap_or_default(), ..query.carried() })
+    Ok(Carried { keys, home, trusted: trusted.transpose()?.unwrap_or_default(), ..carried })
 }
 
 fn masked_files(job: Job, plan: &home::Home, vault: &Vault) -> Result<Vec<HomeFile>> {
