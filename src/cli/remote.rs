@@ -3,6 +3,7 @@
 use super::console::Console;
 use super::options::text;
 use super::output::print_line;
+use crate::failure::{Failure, status};
 use crate::policy::quantity::Published;
 use crate::remote::far;
 use crate::remote::near::{linger, watchdog};
@@ -48,11 +49,17 @@ pub fn main(Args { role }: Args) -> Result<u8> {
         }
         Role::Serve => far::serve(),
         Role::Call => far::call(),
-        Role::Work { keeper, run } => far::work(keeper, &run, console),
+        Role::Work { keeper, run } => far::work(keeper, &run, console).map_err(say_where),
         Role::Watchdog { run } => watchdog::main(&run),
         Role::Hold => kubernetes::hold(),
         Role::Linger { run, published, feed } => linger::main(&run, &published, feed),
     }
+}
+
+/// The user reads this at their own terminal, where "this host" and "PATH" mean something else.
+fn say_where(error: anyhow::Error) -> anyhow::Error {
+    let failure = Failure::from(Failure::message_of(&error)).status(status::of_error(&error));
+    failure.hint("this is on the machine that runs the box").into()
 }
 
 fn console<'a>([quiet, verbose]: [bool; 2], on_start: OnStart<'a>) -> Box<dyn Ui + 'a> {

@@ -18,7 +18,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// The far side decides how many ports `auto` takes, and which.
 const MAX_AUTO: usize = 64;
@@ -57,6 +57,7 @@ pub fn main(run: &str, published: &[Published], feeds: bool) -> Result<u8> {
     let _feeding =
         feeds.then(|| run.feeding().and_then(|it| it.lock().map(|()| it))).transpose()?;
     rustix::process::setsid()?;
+    run.peer.stop_asking();
     std::env::set_current_dir("/")?;
     starter.answer(&())?;
 
@@ -81,12 +82,20 @@ pub fn main(run: &str, published: &[Published], feeds: bool) -> Result<u8> {
             }
         };
         match watch(&run, &mut on_ports) {
-            Err(error) if error.is::<Lost>() => std::thread::sleep(pause),
+            Err(error) if error.is::<Lost>() => rest(&run, pause),
             _ => break,
         }
         pause = LONGEST_PAUSE.min(pause * 2);
     }
     Ok(0)
+}
+
+/// Ends early if the run comes home meanwhile, so that its ports are free for the next.
+fn rest(run: &RemoteRun, pause: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < pause && run.exists() {
+        std::thread::sleep(FIRST_PAUSE);
+    }
 }
 
 /// This process still has the user's terminal, so ssh can ask for a password.

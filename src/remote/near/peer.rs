@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{env, fmt};
@@ -36,6 +37,8 @@ pub struct Peer {
     pub destination: Destination,
     pub run: RunId,
     manner: Manner,
+    /// Whether ssh may prompt.
+    may_ask: AtomicBool,
     /// The folders of PATH that no box could write when the run began.
     pub search_path: Vec<PathBuf>,
     writable: WritableTrees,
@@ -53,7 +56,8 @@ impl Peer {
     ) -> Self {
         let writable = WritableTrees::of(host_paths, policy);
         let search_path = writable.search_path();
-        Self { destination, run, manner, search_path, writable, link: Mutex::default() }
+        let may_ask = matches!(manner, Manner::Attended(_)).into();
+        Self { destination, run, manner, may_ask, search_path, writable, link: Mutex::default() }
     }
 
     /// For a later command. The user may be in another project by then, with its folders on PATH.
@@ -84,6 +88,11 @@ impl Peer {
             .with_search_path(self.path_variable()?))
     }
 
+    /// For a process that gives up its terminal. Each prompt would then count as a wrong password.
+    pub fn stop_asking(&self) {
+        self.may_ask.store(false, Relaxed);
+    }
+
     fn current(&self) -> MutexGuard<'_, Option<Arc<Link>>> {
         self.link.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -99,14 +108,14 @@ impl Peer {
     }
 
     pub fn connect(&self) -> Result<Arc<Link>> {
-        let is_attended = matches!(self.manner, Manner::Attended(_));
-        let timeout = match (is_attended, self.current().is_some()) {
+        let may_ask = self.may_ask.load(Relaxed);
+        let timeout = match (may_ask, self.current().is_some()) {
             (false, _) => UNATTENDED_TIMEOUT,
             (true, true) => RELINK_TIMEOUT,
             (true, false) => Duration::MAX,
         };
         let command = match &self.destination {
-            Destination::Ssh(host) => host.serve(self.ssh()?, is_attended),
+            Destination::Ssh(host) => host.serve(self.ssh()?, may_ask),
             Destination::Kubernetes(cluster) => match self
                 .kubectl(cluster)?
                 .serve(&self.run.to_string())

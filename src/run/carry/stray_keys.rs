@@ -30,16 +30,16 @@ pub fn take_from_variables(
     variables.extract_if(.., is_stray).map(|(name, _)| name).collect()
 }
 
-/// An agent's file of logins may have those of providers that boxrun does not know.
+/// An agent's file of logins may also have keys that boxrun does not know.
 pub fn take_from_files(files: &mut Vec<HomeFile>) -> Vec<String> {
     let is_unmaskable = |file: &mut HomeFile| {
         let sign = KEYS.unmaskable.get(&file.inside);
         sign.is_some_and(|sign| memchr::memmem::find(&file.contents, sign.as_bytes()).is_some())
+            || (holds_logins(file) && json_object(&file.contents).is_none())
     };
     let name = |file: &HomeFile| format!("~/{}", file.inside.display());
     let mut taken = Vec::from_iter(files.extract_if(.., is_unmaskable).map(|file| name(&file)));
-    for file in files.iter_mut().filter(|file| KEYS.logins.iter().any(|it| it.file == file.inside))
-    {
+    for file in files.iter_mut().filter(|file| holds_logins(file)) {
         let (Some(mut object), before) = (json_object(&file.contents), taken.len()) else {
             continue;
         };
@@ -49,6 +49,10 @@ pub fn take_from_files(files: &mut Vec<HomeFile>) -> Vec<String> {
         }
     }
     taken
+}
+
+fn holds_logins(file: &HomeFile) -> bool {
+    KEYS.logins.iter().any(|login| login.file == file.inside)
 }
 
 fn take_from_object(object: &mut Map<String, Value>, place: &str, taken: &mut Vec<String>) {

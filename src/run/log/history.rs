@@ -119,3 +119,16 @@ fn parse(line: &[u8]) -> Option<Line> {
     let start = memchr::memmem::rfind(line, br#"{"format":"#)?;
     serde_json::from_slice(&line[start..]).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_machine_can_log_only_for_its_own_run() {
+        let line =
+            |run| format!(r#"{{"format":1,"run":"{run}","time":"","kind":"published","port":1}}"#);
+        let exported = ["own", "other", "", "own"].map(line).join("\n");
+        assert_eq!(Vec::from_iter(of_run("own", exported.as_bytes()).map(|it| it.run)), ["own"; 2]);
+    }
+}

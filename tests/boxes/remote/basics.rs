@@ -31,7 +31,8 @@ fn the_box_there_is_a_box() {
     machines
         .host(&format!("boxrun {ON} -- no-such-program"))
         .exits(127)
-        .explains("no-such-program");
+        .explains("no-such-program")
+        .says("on the machine that runs the box");
     machines.assert_nothing_is_left();
 }
 

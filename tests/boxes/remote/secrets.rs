@@ -118,13 +118,12 @@ fn keys_that_have_no_placeholder_stay_here() {
     machines.set_env("DEEPSEEK_API_KEY", KEY);
     machines.write("../.aider/oauth-keys.env", &format!("OPENROUTER_API_KEY={KEY}"));
     machines.write("../.aider.conf.yml", "model: test");
-    let logins =
-        format!(r#"{{"other":{{"type":"api","key":"{KEY}"}},"google":{{"access":"{KEY}"}}}}"#);
-    machines.write("../.local/share/opencode/auth.json", &logins);
+    let settings = format!(r#"{{"env":{{"OTHER_TOKEN":"{KEY}","MODE":"plain-value"}}}}"#);
+    machines.write("../.claude/settings.json", &settings);
     let show = "env; find ~ -type f -exec cat {} +";
     for (profile, kept, withheld) in [
         ("aider", "model: test", "oauth-keys.env, DEEPSEEK_API_KEY"),
-        ("opencode", "\"api\"", "auth.json/other/key"),
+        ("claude", "plain-value", "settings.json/env/OTHER_TOKEN"),
     ] {
         let flags = format!("-p {profile} --net allowlist --entrypoint env");
         assert!(machines.boxed(&flags, show).succeeds().stdout.contains(KEY));

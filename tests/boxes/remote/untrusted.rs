@@ -41,21 +41,6 @@ fn a_tree_that_would_plant_a_hook_is_refused() {
 }
 
 #[test]
-fn the_far_log_says_nothing_of_other_runs() {
-    let machines = Machines::new();
-    machines.boxed("", "exit 3").exits(3);
-    let own = machines.host("boxrun log --json | jq -r .run").succeeds().stdout.trim().to_owned();
-    let run = machines.detach("", "true");
-    machines.await_phase(&run, "exited");
-    let forge = format!(
-        "log=$(echo {FAR_STATE}/projects/*/log.jsonl); tail -n1 $log | sed s/{run}/{own}/ >/tmp/line; cat /tmp/line >>$log"
-    );
-    machines
-        .host(&format!("{forge}; boxrun wait; boxrun log --list --json | jq .[].status"))
-        .prints("3\n0");
-}
-
-#[test]
 fn a_huge_far_log_does_not_push_this_ones_runs_out() {
     let machines = Machines::new();
     let run = machines.detach("", "exit 4");
@@ -83,4 +68,20 @@ print('held', flush=True); time.sleep(60)"
     let (mut holder, _) = machines.start_host("exec python3 /tmp/hold.py");
     holder.expect("held");
     machines.host("boxrun ps | grep -c unreachable").prints("1").says("no answer has come in time");
+}
+
+#[test]
+fn the_far_side_cannot_unhide_a_file() {
+    let machines = Machines::new();
+    let run = machines.detach("--branch b --hide file", "echo new >new");
+    machines.await_phase(&run, "exited");
+    // The far record then names another file as the hidden one, and the clone's own is changed.
+    let forge = format!(
+        "cd {FAR_STATE}/projects/*/runs/{run}; sed -i s/file/fill/ branch; echo forged >clone/file"
+    );
+    machines.host(&forge).succeeds();
+    machines
+        .host("boxrun wait; git show b:new b:file")
+        .prints("new\none")
+        .says("put back as they were: file");
 }
