@@ -1,6 +1,7 @@
 """boxrun against a real control plane with no node, where a pod that is admitted stays pending."""
 
 import json
+import os
 import signal
 
 from control_plane import CONTEXT, expect, wait_for
@@ -11,12 +12,6 @@ PENDING = "pending until a node has room"
 
 def start_pending(scene: Scene, *flags: str) -> Command:
     return scene.run(*flags, "--", "true").says(PENDING, "no nodes available")
-
-
-def interrupt(scene: Scene, run: Command) -> None:
-    run.process.send_signal(signal.SIGINT)
-    run.process.wait(60)
-    scene.expect_nothing_left()
 
 
 def expect_refusal(scene: Scene, flags: list[str], *phrases: str) -> None:
@@ -135,7 +130,12 @@ def a_pending_pod_is_explained_once_and_an_interrupt_deletes_its_job(scene: Scen
     wait_for("more looks at the pod", lambda: len(scene.plane.requests(scene.namespace)) > asked + 3)
     expect(not run.has_ended(), "boxrun gave up")
     expect(run.output.count(PENDING) == 1, "boxrun repeats itself")
-    interrupt(scene, run)
+    os.killpg(run.process.pid, signal.SIGINT)
+    run.process.wait(60)
+    # Another process cleans up after it.
+    wait_for("the Job to go", lambda: not scene.objects("jobs"))
+    wait_for("the record to go", lambda: scene.on not in scene.host("boxrun", "ps").exits(0).output)
+    scene.expect_nothing_left()
 
 
 @without_a_node
@@ -156,7 +156,8 @@ def the_deadline_ends_the_wait(scene: Scene) -> None:
 
 @without_a_node
 def a_job_that_nobody_attends_makes_no_second_pod_and_is_cleaned_up(scene: Scene) -> None:
-    start_pending(scene).process.kill()
+    manifest = json.loads(scene.run("--dry-run", "--", "true").exits(0).output)
+    scene.admin("create", "--filename=-", given=manifest)
     scene.evict()
 
     def has_failed() -> bool:
