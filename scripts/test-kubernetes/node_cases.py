@@ -1,13 +1,16 @@
 """Whole runs on a real node."""
 
 import hashlib
+import json
 import os
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 from control_plane import expect, wait_for
+from downloads import CHECKOUT
 from node import IMAGE_WITHOUT_BOXRUN, REGISTRY, SECCOMP_PROFILE
 from scene import Scene, on_the_node
 
@@ -49,6 +52,51 @@ def a_detached_run_takes_exec_and_wait(scene: Scene) -> None:
     scene.host("boxrun", "exec", "--run", run, "--", "sh", "-c", "echo told >go").process.wait(120)
     scene.host("boxrun", "wait", run).exits(3).says("begun")
     expect(scene.file_on_branch("work", "go") == "told\n", "the work did not come back")
+    scene.expect_nothing_left()
+
+
+@on_the_node
+def a_run_has_its_log_its_requests_and_its_ports(scene: Scene) -> None:
+    script = "echo served >page.txt; curl -s wanted.test; exec python3 -m http.server 3000"
+    run = detach(scene, script, "--publish=8000:3000")
+    curl = ["curl", "-fsS", "localhost:8000/page.txt"]
+    wait_for("the published port", lambda: scene.host(*curl).process.wait(120) == 0, 300)
+    scene.host(*curl).exits(0).says("served")
+    [request] = json.loads(scene.host("boxrun", "requests", "--json").exits(0).output)
+    scene.host("boxrun", "approve", request["id"]).exits(0).says("may now reach wanted.test")
+    scene.host("boxrun", "log").exits(0).says(f"{run}, started", "running", "Allowed while it ran")
+    scene.host("boxrun", "diff").exits(0).says("+served")
+    scene.host("boxrun", "stop").exits(0)
+    wait_for("the port to close", lambda: scene.host(*curl).process.wait(120) == 7, 60)
+    scene.expect_nothing_left()
+
+
+@on_the_node
+def a_projects_dockerfile_is_built_here_and_runs_in_the_pod(scene: Scene) -> None:
+    base = scene.home / "base"
+    subprocess.run([sys.executable, CHECKOUT / "tests/fixtures/make_image.py", base, "cat"], check=True)
+    scene.write(scene.project / ".cursor/Dockerfile", f"FROM oci:{base}\nENV WORD=built\n")
+    description = {"build": {"dockerfile": "Dockerfile"}, "install": "echo installed >/etc/installed"}
+    scene.write(scene.project / ".cursor/environment.json", json.dumps(description))
+    # buildah, and not a podman that may be installed beside it.
+    scene.host("sh", "-ec", "mkdir ~/builder; ln -s /usr/bin/* ~/builder; rm -f ~/builder/podman").exits(0)
+    scene.host("boxrun", "trust", "--yes").exits(0)
+    builder = {"PATH": f"{scene.programs}:{scene.home}/builder", "STORAGE_DRIVER": "vfs"}
+    script = "echo $WORD $(cat /etc/installed) >made.txt"
+    scene.list_user()
+    run = scene.run("--branch=work", "--image=project", "--", "sh", "-c", script, **builder)
+    run.exits(0).says("with buildah")
+    expect(scene.file_on_branch("work", "made.txt") == "built installed\n", "it did not run in the image")
+    scene.expect_nothing_left()
+
+
+@on_the_node
+def a_job_that_is_not_found_keeps_its_record(scene: Scene) -> None:
+    run = detach(scene, "sleep 1000")
+    scene.admin("delete", "jobs", "--all", "--cascade=foreground")
+    scene.host("boxrun", "wait").exits(125).says("has been deleted", f"boxrun stop --forget {run}")
+    scene.host("boxrun", "ps", "-q").exits(0).says(run)
+    scene.host("boxrun", "stop", "--forget", run).exits(0)
     scene.expect_nothing_left()
 
 

@@ -53,6 +53,7 @@ class Scene:
         self.namespace = f"case-{os.urandom(4).hex()}"
         self.on = f"kubernetes://{CONTEXT}/{self.namespace}"
         self.commands: list[Command] = []
+        self.wrapper: list[str] = []
         self.home = self.folder / "home"
         self.project = self.home / "private-project"
         self.project.mkdir(parents=True)
@@ -81,7 +82,14 @@ class Scene:
             stdin.write(given)
             stdin.seek(0)
             process = subprocess.Popen(
-                ["setpriv", "--clear-groups", f"--reuid={USER}", f"--regid={USER}", *argv],
+                [
+                    *self.wrapper,
+                    "/usr/bin/setpriv",
+                    "--clear-groups",
+                    f"--reuid={USER}",
+                    f"--regid={USER}",
+                    *argv,
+                ],
                 cwd=self.project,
                 env={"PATH": path, "HOME": home, "BOXRUN_LOGIN_HOME": home, **variables},
                 stdin=stdin if given else subprocess.DEVNULL,
@@ -91,6 +99,12 @@ class Scene:
             )
         self.commands.append(Command(process, log))
         return self.commands[-1]
+
+    def list_user(self) -> None:
+        """Gives later commands a /etc/passwd that has the user, as buildah needs."""
+        self.write("passwd", f"user:x:{USER}:{USER}::{self.home}:/bin/sh\n")
+        script = 'mount --bind "$0" /etc/passwd; exec "$@"'
+        self.wrapper = ["unshare", "--mount", "sh", "-ec", script, str(self.home / "passwd")]
 
     def run(self, *arguments: str, **options: Any) -> Command:
         return self.host("boxrun", "--on", self.on, *arguments, **options)
