@@ -8,8 +8,14 @@ from dataclasses import dataclass
 
 from guest import AMD64, ARM64, Architecture
 
-# The two property tests run hundreds of commands each.
-SUBJECTS = ["containment::", "git::", "network::", "undo::", "--skip=::agrees::"]
+LEFT_OUT = [
+    # The property tests run hundreds of commands each.
+    "::agrees::",
+    # A guest has no npm, pip or cargo.
+    "network::host_groups::a_box_is_given_the_users_mirrors",
+    "network::host_groups::the_real_package_managers",
+]
+SUBJECTS = ["containment::", "git::", "network::", "undo::", *(f"--skip={it}" for it in LEFT_OUT)]
 # Limits, and what depends on Landlock's version.
 FEATURES = [
     "containment::limits::",

@@ -1,7 +1,7 @@
 //! Protections that another one usually covers for, each in the case where it stands alone.
 //! `make mutate` removes them in turn.
 
-use crate::support::{SECRET, World, eventually};
+use crate::support::{Feature, SECRET, World, eventually};
 
 const NO_LANDLOCK: &str = "./refuse landlock boxrun --net none";
 
@@ -83,7 +83,13 @@ fn a_host_process_that_joins_the_pid_namespace_cannot_be_signalled() {
         running.finish()
     };
     signal_visitor(NO_LANDLOCK).succeeds();
-    signal_visitor("boxrun --net none").exits(1).says("not permitted");
+    let signalled = signal_visitor("boxrun --net none");
+    if Feature::LandlockScopes.is_offered() {
+        signalled.exits(1).says("not permitted");
+    } else {
+        // The gap that the manual names.
+        signalled.succeeds();
+    }
 }
 
 /// The guard would mask it a moment later. Here each of its steps is slowed down, and the box reads with

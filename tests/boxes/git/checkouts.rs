@@ -220,7 +220,8 @@ fn an_agents_worktrees_keep_their_work_where_the_host_finds_it() {
 fn no_remote_that_a_box_can_arm_reaches_the_host() {
     let world = World::with_repository();
     let script = "own=$(dirname $(readlink .git/config))
-                  on_host=/home$(grep \" $own \" /proc/self/mountinfo | cut -d ' ' -f 4)
+                  in_device=$(grep \" $own \" /proc/self/mountinfo | cut -d ' ' -f 4)
+                  on_host=/home/user/.local/${in_device#*/.local/}
                   git remote add planted $on_host/r; git remote add safe https://example.com/a
                   git config remote.pushDefault safe; echo $on_host";
     let on_host = world.boxed("", script).succeeds().stdout.clone();
