@@ -1,6 +1,6 @@
 //! `.env` files that a box or the host makes while boxes come and go.
 
-use crate::support::{RunningBox, SECRET, World, eventually, require};
+use crate::support::{Output, RunningBox, SECRET, World, eventually, require};
 
 #[test]
 fn a_boxs_own_stays_usable_until_the_host_edits_it() {
@@ -59,6 +59,35 @@ fn one_that_the_host_makes_in_mid_run_is_hidden_with_its_editors_files() {
     assert!(eventually(|| running.run("git status -s").stdout.trim().is_empty()));
     running.finish().succeeds().says("hidden by the rule `untracked .env`").says("--unhide .env");
     assert_eq!(world.read(".env"), SECRET);
+}
+
+/// The host writes two files after the scan and before the guard starts. The box then prints both.
+fn read_files_made_during_the_start(flags: &str) -> Output {
+    let world = World::new();
+    world.write("backend/api/other", "");
+    // Init is held before its first mount, until the tracer is gone.
+    world.host(&format!(
+        r#"mkfifo ../status
+        strace -fo /dev/null -e inject=unshare:delay_enter=600s sh -c '
+            boxrun {flags} -- cat backend/api/.env backend/api/notes
+            echo $? >../status' &
+        until ls ../.local/state/boxrun/v1/running/*.json >/dev/null 2>&1; do sleep 0.01; done
+        echo {SECRET} >backend/api/.env; echo shown >backend/api/notes
+        kill -KILL $!; exit $(cat ../status)"#
+    ))
+}
+
+#[test]
+fn one_that_the_host_makes_while_the_box_starts_is_hidden() {
+    read_files_made_during_the_start("").prints("shown").never_shows(SECRET);
+}
+
+/// A protect rule that can match anywhere has each folder watched before the scan reads it.
+#[test]
+fn one_that_appears_in_a_watched_folder_while_the_box_starts_is_hidden() {
+    read_files_made_during_the_start(r#"--protect "**/hooks.json""#)
+        .prints("shown")
+        .never_shows(SECRET);
 }
 
 #[test]

@@ -73,9 +73,14 @@ fn another_page_waits_for_the_user_who_sees_all_of_it() {
 fn only_a_plain_https_address_that_no_rule_denies_can_be_opened() {
     let world = with_browser();
     let mut running = RunningBox::start(&world, &format!("{FILTERED} --deny-host @github"));
-    for page in
-        ["http://login.test/", "file:///tmp/a", "a.html", "--version", "https://login.test@a.test/"]
-    {
+    for page in [
+        "http://login.test/",
+        "ftp://login.test/",
+        "file:///tmp/a",
+        "a.html",
+        "--version",
+        "https://login.test@a.test/",
+    ] {
         running.run(&format!("xdg-open '{page}'")).exits(4);
     }
     assert!(running.run("xdg-open https://github.com/").exits(4).stdout.contains("network.deny"));

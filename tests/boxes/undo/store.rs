@@ -175,11 +175,22 @@ fn a_long_step_shows_progress_and_ends_on_a_signal() {
     }
 }
 
-/// A folder that has not changed for two seconds is not listed again, and a large tree is shared
-/// between threads.
 #[test]
 fn changes_among_many_settled_folders_are_all_undone() {
+    undo_changes_among_settled_folders(&World::new());
+}
+
+/// No trapped call names the changed paths, so the walk alone must find them.
+#[test]
+fn with_no_listener_changes_among_many_settled_folders_are_all_undone() {
     let world = World::new();
+    world.refuse_seccomp_listeners();
+    undo_changes_among_settled_folders(&world);
+}
+
+/// A folder that has not changed for two seconds is not listed again, and a large tree is shared
+/// between threads.
+fn undo_changes_among_settled_folders(world: &World) {
     let fill = "for d in $(seq 60); do mkdir -p all/$d; (cd all/$d; touch $(seq 50)); done";
     let listing = "find all -printf '%p %m %s\\n' | sort | cksum";
     world.host(&format!("{fill}; sleep 3")).succeeds();
