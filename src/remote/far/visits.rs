@@ -100,7 +100,8 @@ impl Visits {
             *count += new.len() as u64;
             if bytes.is_empty() || file.as_ref().is_none_or(|mut file| file.write_all(new).is_err())
             {
-                *file = None;
+                // The keyboard has no end, since another terminal can take the session over.
+                file.take_if(|_| matches!(input, Input::Stdin));
                 return Ok(());
             }
         }
