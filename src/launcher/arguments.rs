@@ -26,6 +26,7 @@ pub const FLAGS: &[(Kind, &[&str])] = &[
     (Kind::Text, &["-e", "--env", "--timeout", "--workspace", "--branch", "--target"]),
     (Kind::Text, &["-c", "--mode", "--run", "--to", "--undo", "--reach", "--remove"]),
     (Kind::Text, &["--session", "--idle", "--secret", "--secrets", "--push", "--system"]),
+    (Kind::Text, &["--on", "--pod-image"]),
 ];
 
 /// Every command. Any other first word starts the box's command. A test checks this list too.
@@ -33,8 +34,8 @@ pub const FLAGS: &[(Kind, &[&str])] = &[
 pub const COMMANDS: &[&str] = &[
     "allow", "apply", "approve", "auto-run", "bwrap", "completions", "deny", "diff", "discard",
     "doctor", "exec", "explain", "gate", "gc", "help", "hook", "init", "learn", "log", "logs", "man",
-    "profiles", "ps", "requests", "rules", "run", "shell", "status", "stop", "system", "trust", "undo",
-    "wait", "watch", "why", "wrap",
+    "profiles", "ps", "remote", "requests", "rules", "run", "shell", "status", "stop", "system", "trust",
+    "undo", "wait", "watch", "why", "wrap",
 ];
 
 /// Whether a positional argument that follows these is the start of the box's command.
