@@ -60,9 +60,8 @@ pub fn report_ports(stream: &Stream, served: &Served) -> Result<()> {
     let (session, start, never) = (served.session(None)?, Instant::now(), Waker::new()?);
     let (mut told, mut found) = (None, None);
     loop {
-        let is_abandoned =
-            !session.0.exists() && (found.is_some() || start.elapsed() > START_TIMEOUT);
-        if is_abandoned || matches!(session.phase(), Phase::Ended(_)) {
+        let is_late = !session.0.exists() && start.elapsed() > START_TIMEOUT;
+        if is_late || !served.exists() || matches!(session.phase(), Phase::Ended(_)) {
             return stream.answer(&None::<BTreeSet<u16>>);
         }
         found = found.or_else(|| running(served).ok());

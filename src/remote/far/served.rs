@@ -111,6 +111,10 @@ impl Served {
         self.session(None).map(|session| session.phase())
     }
 
+    pub fn exists(&self) -> bool {
+        self.folder.exists()
+    }
+
     pub fn remove(&self) -> io::Result<()> {
         remove_all(&self.run.folder(&self.host_paths))?;
         remove_all(&self.folder)
