@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 pub struct Carried {
     /// The user's variables that the policy passes. None of them is among the keys.
     pub variables: Vec<(String, OsString)>,
-    /// No token that could renew a login is among them.
+    /// A login's refresh token is not among them. GitHub Copilot's token is sent whole.
     pub keys: Vec<Key>,
     /// The files of `home.copy` and `home.sync`, with placeholders.
     pub home: Vec<HomeFile>,

@@ -105,7 +105,7 @@ impl Kubectl {
             let delay = match state {
                 Ok(State::Running(_)) => return Ok(()),
                 Ok(State::Stuck(message) | State::Gone(message)) => {
-                    return Err(Failure { message, ..Failure::new("") });
+                    return Err(Failure::from(message));
                 }
                 Ok(State::Waiting(message)) => Some(message),
                 Ok(State::Starting) => (start.elapsed() > QUIET_START).then(starting),
